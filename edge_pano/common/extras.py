@@ -1,0 +1,53 @@
+"""Whether an extra is installed, and how to add it. Its packages are read from edge-pano's own metadata."""
+
+import shlex
+import sys
+from importlib import metadata
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from edge_pano.common.errors import EdgePanoError
+
+
+class MissingExtraError(EdgePanoError, ImportError):
+    """Commands exit with 2."""
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Call it before any work. `purpose` starts the message, as in "--serve"."""
+    if lacking := _lacking(extra):
+        problems = ", ".join(f"{each.name} is {_version(each) or 'missing'}" for each in lacking)
+        raise MissingExtraError(f"{purpose} needs the {extra} extra ({problems}); {how_to_add(extra)}")
+
+
+def how_to_add(extra: str) -> str:
+    """The second command holds after any kind of install. Neither asks an index for edge-pano, which is on none."""
+    packages = [f"{each.name}{each.specifier}" for each in _lacking(extra) or _requirements(extra)]
+    return (
+        f"in edge-pano's folder: pip install '.[{extra}]'; "
+        f"or anywhere: {shlex.join([sys.executable, '-m', 'pip', 'install', *packages])}"
+    )
+
+
+def _requirements(extra: str) -> list[Requirement]:
+    """Those that apply to this machine. A checkout that was never installed has none."""
+    found = next(iter(metadata.distributions(name="edge-pano")), None)
+    stated = map(Requirement, (found and found.requires) or [])
+    return [
+        each
+        for each in stated
+        if each.marker and each.marker.evaluate({"extra": extra}) and not each.marker.evaluate({"extra": ""})
+    ]
+
+
+def _lacking(extra: str) -> list[Requirement]:
+    return [each for each in _requirements(extra) if (_version(each) or "0") not in each.specifier]
+
+
+def _version(package: Requirement) -> str | None:
+    """Without its suffix, since NVIDIA's torch 2.5 calls itself 2.5.0a0."""
+    try:
+        return Version(metadata.version(package.name)).base_version
+    except metadata.PackageNotFoundError:
+        return None
