@@ -26,6 +26,9 @@ def export(
     synthetic_references: Annotated[
         bool, Option("--synthetic-references", help="Store rendered frames in the bundle, not frames of your footage.")
     ] = False,
+    compact: Annotated[
+        bool, Option("--compact", help="With --int8: store the weights once, in a tenth of the space.")
+    ] = False,
     config: Annotated[Path | None, Option(help="A YAML recipe with any of the settings. Options win over it.")] = None,
     **view: Any,
 ) -> None:
@@ -46,6 +49,7 @@ def export(
         size=size,
         config=config,
         synthetic_references=synthetic_references or None,
+        compact=compact or None,
         **view,
     )
     manifest = Bundle(folder).manifest

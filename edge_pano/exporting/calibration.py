@@ -29,6 +29,7 @@ class Range(NamedTuple):
 class Calibration(NamedTuple):
     ranges: dict[str, Range]  # by tensor
     means: dict[str, np.ndarray]  # by layer: of each channel of its input
+    weight_scales: dict[str, np.ndarray]  # by layer, for those whose weights are integers times these already
 
 
 def without_masked(batch: np.ndarray, plan: Plan) -> np.ndarray:
@@ -53,7 +54,8 @@ def calibrate(network: ModelProto, layers: Collection[str], batches: Iterable[np
         means.append(channel_means)
     ranges = list(map(_best_range, np.stack(tails, 1), np.sum(nonzero, 0)))
     by_layer = (np.mean(frames, 0) for frames in zip(*means, strict=True))
-    return Calibration({name: ranges[row] for name, row in rows.items()}, dict(zip(averaged, by_layer, strict=True)))
+    by_tensor = {name: ranges[row] for name, row in rows.items()}
+    return Calibration(by_tensor, dict(zip(averaged, by_layer, strict=True)), {})
 
 
 def _best_range(tails: np.ndarray, nonzero: int) -> Range:

@@ -17,9 +17,10 @@ from edge_pano.exporting.calibration import calibrate, without_masked
 from edge_pano.exporting.checking import Checked, Checker
 from edge_pano.exporting.half import half_layers, to_half
 from edge_pano.exporting.material import Canvas, Material, gather_material
-from edge_pano.exporting.quantising import int8_layers, quantise_for_cpu, quantise_for_tensorrt
+from edge_pano.exporting.quantising import int8_layers, quantise_for_cpu, quantise_for_tensorrt, round_once
 from edge_pano.exporting.settings import Settings, gather_settings
 from edge_pano.exporting.tracing import trace
+from edge_pano.fusing.sharing import without_weights
 from edge_pano.media.images import read_image, write_image
 from edge_pano.models.loading import load_model
 from edge_pano.runtime.backends import BACKENDS, open_backend
@@ -85,10 +86,7 @@ def _fill(folder: Path, model: str | Path, settings: Settings, material: Materia
         write_image(folder / bundle.reference_names(index)[1], labels)
     graphs = _lower(traced.network, checker, settings, material.calibration or references)
 
-    files = {bundle.NETWORKS["fp32"]: traced.network, bundle.FUSED: graphs[bundle.NETWORKS[settings.precision]].fused}
-    for name, graph in (files | {name: checked.network for name, checked in graphs.items()}).items():
-        assert graph is not None
-        (folder / name).write_bytes(graph.SerializeToString())
+    _write_graphs(folder, traced.network, graphs, settings)
     if material.mask is not None:
         write_image(folder / bundle.MASK, material.mask.astype(np.uint8) * 255)
     manifest = BundleManifest(
@@ -97,6 +95,7 @@ def _fill(folder: Path, model: str | Path, settings: Settings, material: Materia
         rig=plan.rig,
         classes=classes,
         precision=settings.precision,
+        compact=settings.compact,
         stride=traced.stride,  # type: ignore[arg-type]
         only_batch_shape=traced.only_batch_shape,
         reference_source="rendered" if rendered else "footage",
@@ -105,6 +104,15 @@ def _fill(folder: Path, model: str | Path, settings: Settings, material: Materia
         files={file.name: Digest.of(file) for file in sorted(folder.iterdir())},
     )
     (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+
+
+def _write_graphs(folder: Path, network: ModelProto, graphs: dict[str, Checked], settings: Settings) -> None:
+    files = {bundle.NETWORKS["fp32"]: network, bundle.FUSED: graphs[bundle.NETWORKS[settings.precision]].fused}
+    for name, graph in (files | {name: checked.network for name, checked in graphs.items()}).items():
+        assert graph is not None
+        if settings.compact and name != bundle.CPU_INT8_NETWORK:
+            name, graph = name + bundle.WEIGHTLESS, without_weights(graph, graphs[bundle.CPU_INT8_NETWORK].network)
+        (folder / name).write_bytes(graph.SerializeToString())
 
 
 def _write_references(folder: Path, material: Material, rendered: bool) -> list[Canvas]:
@@ -132,9 +140,16 @@ def _lower(network: ModelProto, checker: Checker, settings: Settings, frames: li
     layers = [layer for layer in int8_layers(network) if int8 and layer not in spared]
     calibration = calibrate(network, layers, (without_masked(network_batch(plan, read()), plan) for read in frames))
 
+    graphs: dict[str, Checked] = {}
+    if settings.compact:
+        rounding = partial(round_once, network, calibration)
+        rounded = checker.lowest("rounded-weights", layers, lambda some: rounding(some)[0], checker.for_cpu)
+        layers = [layer for layer in layers if layer not in rounded.agreement.kept_float]
+        graphs[bundle.NETWORKS["fp32"]], (network, calibration) = rounded, rounding(layers)
+
     halved = [layer for layer in half_layers(network, calibration.ranges) if layer not in spared]
     fp16 = checker.lowest("fp16-tensorrt", halved, partial(to_half, network), checker.for_tensorrt)
-    graphs = {bundle.NETWORKS["fp16"]: fp16}
+    graphs[bundle.NETWORKS["fp16"]] = fp16
     if int8:
         half = set(halved) - set(fp16.agreement.kept_float)
 

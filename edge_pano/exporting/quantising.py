@@ -10,6 +10,7 @@ from edge_pano.exporting import stem
 from edge_pano.exporting.calibration import Calibration, Range
 from edge_pano.exporting.weights import round_weights
 from edge_pano.fusing.graphs import Writer, activations, attribute, constants, consumers, copied, hidden
+from edge_pano.fusing.sharing import as_floats
 
 
 def int8_layers(network: ModelProto) -> list[str]:
@@ -32,12 +33,13 @@ class _Quantiser(ABC):
     """Rewrites a copy of the network, node by node."""
 
     weight_levels: int
+    prefix = "int8"
 
     def __init__(self, network: ModelProto, calibration: Calibration, layers: Collection[str]) -> None:
         self.model, self.ranges, self.layers = copied(network), dict(calibration.ranges), set(layers)
-        self.graph, self.means = self.model.graph, calibration.means
+        self.graph, self.means, self.weight_scales = self.model.graph, calibration.means, calibration.weight_scales
         self.readers = consumers(self.graph)
-        self.add, self.values = Writer(self.graph, "int8"), constants(self.graph)
+        self.add, self.values = Writer(self.graph, self.prefix), constants(self.graph)
         self.integers: dict[str, str] = {}  # a tensor -> its Q
         self.rounded: dict[str, str] = {}  # a tensor -> its DQ
 
@@ -69,6 +71,8 @@ class _Quantiser(ABC):
         """The integers, a scale for each output channel, and the axis of those. The layer's bias is corrected."""
         axis = 0 if node.op_type == "Conv" else 1
         weights = self.values[node.input[1]].swapaxes(0, axis)
+        if (scales := self.weight_scales.get(node.name)) is not None:
+            return np.rint(weights.T / scales).T.astype(np.int8).swapaxes(0, axis), scales, axis
         integers, scales, shift = round_weights(weights, self.weight_levels, least_scale, self.means[node.name])
         if node.op_type == "Conv":
             bias = self.bias(node) + shift
@@ -101,7 +105,7 @@ class _ForTensorRt(_Quantiser):
         if node.name in self.layers:
             integers, scales, axis = self.integer_weights(node, self.least_scale)
             grid = scales, np.zeros(len(scales), np.int8)
-            floats = (integers.swapaxes(axis, -1) * scales).swapaxes(axis, -1)  # on the grid, so Q changes nothing
+            floats = as_floats(integers, scales, axis)  # on the grid, so Q changes nothing
             weights = self.add("QuantizeLinear", floats, *grid, axis=axis)
             node.input[:2] = self.round(node.input[0]), self.add("DequantizeLinear", weights, *grid, axis=axis)
         elif node.op_type == "Add" and node.name in self.half and self.convolved.intersection(node.input):
@@ -176,6 +180,26 @@ class _ForCpu(_Quantiser):
             sums = np.rint(bias / (scales * source_scale)).astype(np.int32)
             node.input[2] = self.add("DequantizeLinear", sums, scales * source_scale, zeros.astype(np.int32), axis=0)
             self._store(node.output[0])
+
+
+class _WeightsOnly(_ForTensorRt):
+    """Float weights on a grid that suits both dialects."""
+
+    weight_levels = _ForCpu.weight_levels
+    prefix = "rounded"
+
+    def rewrite(self, node: NodeProto) -> None:
+        if node.name in self.layers:
+            integers, scales, axis = self.integer_weights(node, self.least_scale)
+            node.input[1], self.weight_scales[node.name] = self.add.constant(as_floats(integers, scales, axis)), scales
+
+
+def round_once(
+    network: ModelProto, calibration: Calibration, layers: Collection[str]
+) -> tuple[ModelProto, Calibration]:
+    """A float network with rounded weights, and the calibration with which both dialects keep just those."""
+    calibration = calibration._replace(weight_scales={})
+    return _WeightsOnly(network, calibration, layers, ()).written(), calibration
 
 
 def quantise_for_cpu(network: ModelProto, calibration: Calibration, layers: Collection[str]) -> ModelProto:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from edge_pano.common.values import Config, Value, merge_settings
 from edge_pano.geometry.camera import Size
@@ -23,6 +23,7 @@ class Settings(Value):
     check_frames: int = Field(8, ge=1, le=100)
     keep_float: tuple[str, ...] = ()  # layers with any of these in their name stay FP32
     synthetic_references: bool = False
+    compact: bool = False
 
     @field_validator("size", mode="before")
     @classmethod
@@ -38,6 +39,12 @@ class Settings(Value):
     @classmethod
     def _one_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str | Path) else value
+
+    @model_validator(mode="after")
+    def _has_integers_to_share(self) -> "Settings":
+        if self.compact and self.precision != "int8":
+            raise ValueError("a compact bundle's graphs share its INT8 weights; add --int8, or drop --compact")
+        return self
 
 
 def gather_settings(config: Config, options: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:

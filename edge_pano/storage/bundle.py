@@ -23,6 +23,7 @@ NETWORKS: dict[Precision, str] = {"int8": "int8-tensorrt.onnx", "fp16": "fp16-te
 CPU_INT8_NETWORK = "int8-cpu.onnx"
 FUSED = "fused-tensorrt.onnx"
 MASK = "mask.png"
+WEIGHTLESS = ".weightless"  # ends the name of a graph that borrows its weights, and so is no ONNX file to open
 
 
 def reference_names(index: int) -> tuple[str, str]:
@@ -64,6 +65,7 @@ class BundleManifest(Value):
     rig: Rig  # the view's camera, fitted to the exported frame size
     classes: Classes
     precision: Precision
+    compact: bool = False  # only the CPU's INT8 network holds the weights
     stride: Literal[1, 2, 4, 8, 16, 32]
     only_batch_shape: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None  # set if the network takes no other
     reference_source: Literal["footage", "rendered"]
@@ -97,14 +99,20 @@ class Bundle:
             self._verified.add(name)
         return self.folder / name
 
+    def _graph(self, name: str) -> Path:
+        return self._file(name + WEIGHTLESS if self.manifest.compact else name)
+
     @property
     def precisions(self) -> tuple[Precision, ...]:
         """Its own precision, and then the safer ones that it also holds."""
         return PRECISIONS[PRECISIONS.index(self.manifest.precision) :]
 
     def network(self, precision: Precision) -> Path:
-        """For TensorRT, and as "fp32" for anything: (B, 3, H, W) float32 BGR from 0 to 255 -> float32 logits."""
-        return self._file(NETWORKS[precision])
+        """For TensorRT, and as "fp32" for anything: (B, 3, H, W) float32 BGR from 0 to 255 -> float32 logits.
+
+        Open this file, and `fused`, with `fusing.sharing.whole_graph`.
+        """
+        return self._graph(NETWORKS[precision])
 
     @property
     def cpu_precision(self) -> Precision:
@@ -117,7 +125,7 @@ class Bundle:
     @property
     def fused(self) -> Path:
         """The TensorRT graph for the manifest's precision, rig and view, and the bundle's mask."""
-        return self._file(FUSED)
+        return self._graph(FUSED)
 
     @property
     def mask(self) -> Path | None:

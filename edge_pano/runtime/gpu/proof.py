@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
-import onnx
 
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation import parity
 from edge_pano.fusing.fuse import fuse
 from edge_pano.fusing.sessions import OnnxNetwork
+from edge_pano.fusing.sharing import whole_graph
 from edge_pano.geometry.angles import rotation
 from edge_pano.geometry.plan import Plan, usable_pixels
 from edge_pano.geometry.tables import build_table
@@ -38,8 +38,8 @@ class Proof:
 
     def graph(self, precision: Precision) -> bytes:
         if self._as_exported and precision == self.bundle.manifest.precision and not self.confidence:
-            return self.bundle.fused.read_bytes()
-        network = onnx.load(self.bundle.network(precision), load_external_data=False)
+            return whole_graph(self.bundle, self.bundle.fused).SerializeToString()
+        network = whole_graph(self.bundle, self.bundle.network(precision))
         return fuse(network, self.plan, self.confidence).SerializeToString()
 
     @cached_property
@@ -65,7 +65,8 @@ class Proof:
         facing = exported.turned(rotation(plan.rig.cameras[0].yaw_deg - exported.cameras[0].yaw_deg, 0))
         table = build_table(facing, plan.rig, blend=False)
         drawn = plan.outward.apply(plan.inward.nearest().apply(table.seen.view(np.uint8))) == 1
-        label = CpuPipeline(plan, OnnxNetwork(self.bundle.network("fp32"), plan.batch_shape))
+        network = whole_graph(self.bundle, self.bundle.network("fp32")).SerializeToString()
+        label = CpuPipeline(plan, OnnxNetwork(network, plan.batch_shape))
         return [(canvas, np.where(drawn, label(canvas), np.uint8(IGNORE))) for canvas in map(table.apply, frames)]
 
     def check(self, name: str, stream: Stream) -> Agreement:
