@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import edge_pano
-from edge_pano.adaptation.hardware import open_hardware
+from edge_pano.adaptation.training.hardware import open_hardware
 from edge_pano.evaluation.scoring import Scores
 from edge_pano.exporting.evaluating import score_model
 from edge_pano.models.loading import load_model

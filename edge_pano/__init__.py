@@ -12,9 +12,9 @@ _HOMES = {
     "evaluate": "exporting.evaluating",
     "export": "exporting.job",
     "load_camera": "cameras.loading",
-    "promote": "adaptation.promoting",
-    "readapt": "adaptation.rounds",
-    "train": "adaptation.training",
+    "promote": "adaptation.vehicle.promoting",
+    "readapt": "adaptation.vehicle.rounds",
+    "train": "adaptation.supervised.job",
 }
 __all__ = list(_HOMES)
 

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 import torch
 
-from edge_pano.adaptation.footage import Footage
-from edge_pano.adaptation.hardware import Hardware
 from edge_pano.adaptation.method import Method
+from edge_pano.adaptation.sampling.footage import Footage
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.metrics import Confusion
 from edge_pano.geometry.rig import Mounted, Rig

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 import transformers
 
-from edge_pano.adaptation.budget import Budget
-from edge_pano.adaptation.hardware import open_hardware
 from edge_pano.adaptation.job import adapt
-from edge_pano.adaptation.labelled import LabelledCrops
-from edge_pano.adaptation.loop import Trainer
-from edge_pano.adaptation.methods.supervised import Supervised, SupervisedSettings
+from edge_pano.adaptation.sampling.labelled import LabelledCrops
+from edge_pano.adaptation.supervised.recipe import Supervised, SupervisedSettings
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.hardware import open_hardware
+from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.cameras.street import CLASSES, render_street
 from edge_pano.common.console import log
 from edge_pano.common.values import IGNORE

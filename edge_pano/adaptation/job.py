@@ -14,21 +14,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from edge_pano.adaptation.budget import Budget
 from edge_pano.adaptation.checks import judge, observe, teacher_view
-from edge_pano.adaptation.claiming import claimed, default_folder
-from edge_pano.adaptation.footage import Footage, prepare_footage
-from edge_pano.adaptation.hardware import Hardware, open_hardware
-from edge_pano.adaptation.labelled import LabelledCrops
-from edge_pano.adaptation.loop import Trainer
 from edge_pano.adaptation.method import Context, Method
 from edge_pano.adaptation.methods import METHODS
 from edge_pano.adaptation.methods.edge import EdgeDistill
 from edge_pano.adaptation.report import Findings, render_report
+from edge_pano.adaptation.sampling.footage import Footage, prepare_footage
+from edge_pano.adaptation.sampling.labelled import LabelledCrops
 from edge_pano.adaptation.settings import Settings, gather_settings
 from edge_pano.adaptation.slimming.inheriting import inherit
 from edge_pano.adaptation.slimming.sizes import DEFAULT_SIZE, SIZES, size_for
-from edge_pano.adaptation.store import ArrayStore
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.claiming import claimed, default_folder
+from edge_pano.adaptation.training.hardware import Hardware, open_hardware
+from edge_pano.adaptation.training.loop import Trainer
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Config

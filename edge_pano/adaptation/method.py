@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_pano.adaptation.budget import Budget
-from edge_pano.adaptation.footage import Footage
-from edge_pano.adaptation.hardware import Hardware
-from edge_pano.adaptation.labelled import LabelledCrops
-from edge_pano.adaptation.loop import Trainable
+from edge_pano.adaptation.sampling.footage import Footage
+from edge_pano.adaptation.sampling.labelled import LabelledCrops
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.hardware import Hardware
+from edge_pano.adaptation.training.loop import Trainable
 from edge_pano.common.console import log
 from edge_pano.geometry.rig import Mounted
 from edge_pano.models.segmenter import Segmenter

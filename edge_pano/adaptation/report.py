@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from edge_pano.adaptation.checks import Observation, shares
-from edge_pano.adaptation.footage import Footage
 from edge_pano.adaptation.method import Exhibit
+from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.evaluation.page import embedded
 from edge_pano.evaluation.scoring import Scores
 from edge_pano.geometry.plan import resized_mask

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from edge_pano.adaptation.footage import FEWEST_FRAMES
 from edge_pano.adaptation.methods import METHODS
 from edge_pano.adaptation.methods.dada import DadaSettings
 from edge_pano.adaptation.methods.distill import DistillSettings
 from edge_pano.adaptation.methods.edge import EdgeSettings
 from edge_pano.adaptation.methods.sfuda360 import Sfuda360Settings
+from edge_pano.adaptation.sampling.footage import FEWEST_FRAMES
 from edge_pano.adaptation.slimming.sizes import SIZES
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Config, Value, merge_settings, unknown

@@ -15,7 +15,7 @@ from edge_pano.cli.stopping import resumable
 from edge_pano.common.console import console
 
 if TYPE_CHECKING:
-    from edge_pano.adaptation.promoting import Verdict
+    from edge_pano.adaptation.vehicle.promoting import Verdict
 
 REFUSED = 3  # the exit code: nothing went wrong, but nothing was promoted
 ServedArgument = Annotated[Path, Argument(help="The folder that `run` is given.")]
@@ -55,7 +55,7 @@ def readapt(
     """Adapt on recorded frames, export, and with --promote replace the serving bundle. The same command resumes."""
     started = time.monotonic()
     with resumable():
-        from edge_pano.adaptation import rounds
+        from edge_pano.adaptation.vehicle import rounds
 
         outcome = rounds.readapt(
             bundle,
@@ -90,7 +90,7 @@ def promote(
     **view: Any,
 ) -> None:
     """Replace the serving bundle, if no class has fallen away. A running `run` swaps it in."""
-    from edge_pano.adaptation import promoting
+    from edge_pano.adaptation.vehicle import promoting
 
     _announce(promoting.promote(bundle, candidate, footage=footage or None, labelled=labelled, backend=backend, **view))
 

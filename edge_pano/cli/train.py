@@ -37,9 +37,9 @@ def train(
     """Train a source model on labelled pictures. The same command resumes a run that was stopped."""
     started = time.monotonic()
     with resumable():
-        from edge_pano.adaptation import training
+        from edge_pano.adaptation.supervised import job
 
         options = {"model": model, "out": out, "ids": ids, "classes": classes, "minutes": minutes, "steps": steps}
-        folder = training.train(data, config=config, started=started, seed=seed, **options)
+        folder = job.train(data, config=config, started=started, seed=seed, **options)
     if os.environ.get("RANK", "0") == "0":  # once, under torchrun
         print(folder)

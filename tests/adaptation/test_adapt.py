@@ -215,7 +215,7 @@ def test_out_of_gpu_memory_with_nothing_left_to_lower_is_a_message(job, cli, mon
     def full(*_):
         raise torch.cuda.OutOfMemoryError
 
-    monkeypatch.setattr("edge_pano.adaptation.hardware.Hardware.predict", full)
+    monkeypatch.setattr("edge_pano.adaptation.training.hardware.Hardware.predict", full)
     assert "out of GPU memory" in cli("adapt", "--config", config_file(job), code=1).err
 
 

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 
-from edge_pano.adaptation.choosing import choose_frames
+from edge_pano.adaptation.sampling.choosing import choose_frames
 
 
 def scene(seed):

@@ -11,12 +11,13 @@ import pytest
 import torch
 
 import edge_pano
-from edge_pano.adaptation import budget, choosing, loop
 from edge_pano.adaptation import job as job_module
 from edge_pano.adaptation.distortion.learning import DistortionLearner
 from edge_pano.adaptation.methods import dada as dada_module
 from edge_pano.adaptation.methods.dada import Dada
+from edge_pano.adaptation.sampling import choosing
 from edge_pano.adaptation.teaching import teacher
+from edge_pano.adaptation.training import budget, loop
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.geometry.lenses.pinhole import Pinhole
 from edge_pano.geometry.rig import Mounted, Rig

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 import torch
 
-from edge_pano.adaptation.adversary import Adversary
-from edge_pano.adaptation.alignment import alignment_losses, output_maps
-from edge_pano.adaptation.crops import Crop
+from edge_pano.adaptation.adversarial.adversary import Adversary
+from edge_pano.adaptation.adversarial.alignment import alignment_losses, output_maps
 from edge_pano.adaptation.distortion.fields import nodes
 from edge_pano.adaptation.distortion.learning import DistortionLearner, RdlSettings
 from edge_pano.adaptation.losses.distortion import bending_loss, reconstruction_loss, semantic_loss
 from edge_pano.adaptation.losses.entropy import entropy_loss, uniformity_loss
 from edge_pano.adaptation.losses.symmetric import symmetric_loss
+from edge_pano.adaptation.sampling.crops import Crop
 from edge_pano.adaptation.self_training.iast import Iast, IastSettings, next_thresholds
 from edge_pano.adaptation.self_training.intrada import split_by_entropy
 from edge_pano.adaptation.self_training.proda import Proda, ProdaSettings, nearness, structure_loss

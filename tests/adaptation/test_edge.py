@@ -9,11 +9,11 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import edge_pano
-from edge_pano.adaptation import loop
-from edge_pano.adaptation.budget import Budget
 from edge_pano.adaptation.slimming import sizes
 from edge_pano.adaptation.slimming.inheriting import inherit, make_plain, train_at_unit_scale
 from edge_pano.adaptation.slimming.pruning import Pruner
+from edge_pano.adaptation.training import loop
+from edge_pano.adaptation.training.budget import Budget
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.view import View

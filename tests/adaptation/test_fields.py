@@ -13,8 +13,8 @@ from edge_pano.adaptation.distortion.generator import FieldGenerator
 from edge_pano.adaptation.distortion.learning import DistortionLearner, RdlSettings
 from edge_pano.adaptation.distortion.lens import lens_field, lens_velocity
 from edge_pano.adaptation.distortion.pictures import AffineSettings, SourcePicture, random_affine
-from edge_pano.adaptation.hardware import Hardware
 from edge_pano.adaptation.self_training.committee import Committee, turned
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.cameras.loading import load_rig
 from edge_pano.models.loading import load_model
 from edge_pano.models.segmenter import as_batch

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from edge_pano.adaptation.hardware import Hardware
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.models.loading import load_model
 from tests.helpers.tiny import tiny_upernet
 

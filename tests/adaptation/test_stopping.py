@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 import edge_pano
-from edge_pano.adaptation import budget, choosing, loop
 from edge_pano.adaptation import job as job_module
+from edge_pano.adaptation.sampling import choosing
 from edge_pano.adaptation.teaching import ensemble, teacher
+from edge_pano.adaptation.training import budget, loop
 from edge_pano.storage.run import Run
 from tests.adaptation.test_adapt import config_file, weights
 
@@ -89,7 +90,7 @@ def test_a_slow_teacher_gives_way_to_the_student(job, monkeypatch):
     assert now[0] == pytest.approx(60, rel=0.1)
 
 
-START = "import edge_pano.adaptation.loop as loop, edge_pano.cli as cli; loop.CHECKPOINT_EVERY_S = 0.05; cli.main()"
+START = "import edge_pano.adaptation.training.loop as loop, edge_pano.cli as cli; loop.CHECKPOINT_EVERY_S = 0.05; cli.main()"
 
 
 @pytest.mark.parametrize(
@@ -116,7 +117,7 @@ def test_a_signal_leaves_a_run_that_resumes_to_the_same_weights(job, stop, cli):
 SPY = """
 import os
 from pathlib import Path
-from edge_pano.adaptation.loop import Trainer
+from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.adaptation.teaching.teacher import Teacher
 from edge_pano.cli import main
 

@@ -7,16 +7,16 @@ import torch
 import transformers
 
 import edge_pano
-from edge_pano.adaptation.budget import Budget
-from edge_pano.adaptation.crops import Crops
-from edge_pano.adaptation.footage import Footage, prepare_footage
-from edge_pano.adaptation.hardware import Hardware
 from edge_pano.adaptation.method import Context
-from edge_pano.adaptation.store import ArrayStore
+from edge_pano.adaptation.sampling.crops import Crops
+from edge_pano.adaptation.sampling.footage import Footage, prepare_footage
 from edge_pano.adaptation.teaching.ensemble import Viewpoint, label_rig
 from edge_pano.adaptation.teaching.foundation import load_foundation
 from edge_pano.adaptation.teaching.probe import Probe
 from edge_pano.adaptation.teaching.teacher import Teacher, TeacherSettings
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.hardware import Hardware
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.cameras.street import render_street
 from edge_pano.common.errors import InputError

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import edge_pano
-from edge_pano.adaptation.labelled import PADDING, LabelledCrops
 from edge_pano.adaptation.losses.overlap import dice_loss
-from edge_pano.adaptation.methods.supervised import Supervised
+from edge_pano.adaptation.sampling.labelled import PADDING, LabelledCrops
+from edge_pano.adaptation.supervised.recipe import Supervised
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.evaluation.datasets import open_dataset
 from edge_pano.models.loading import load_model
@@ -83,7 +83,7 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(job, monkeypatc
             raise KeyboardInterrupt
         return forward(method, random)
 
-    monkeypatch.setattr("edge_pano.adaptation.loop.CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr("edge_pano.adaptation.training.loop.CHECKPOINT_EVERY_S", 0)
     monkeypatch.setattr(Supervised, "forward", stopping)
     with pytest.raises(KeyboardInterrupt):
         edge_pano.train(config=job)

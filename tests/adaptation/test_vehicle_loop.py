@@ -16,8 +16,9 @@ import numpy as np
 import pytest
 
 import edge_pano
-from edge_pano.adaptation import footage, gate, promoting, rounds
+from edge_pano.adaptation.sampling import footage
 from edge_pano.adaptation.settings import gather_settings
+from edge_pano.adaptation.vehicle import gate, promoting, rounds
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.runtime import timing
 from edge_pano.storage import recording

@@ -9,8 +9,8 @@ from torch import Tensor
 from edge_pano.adaptation.checks import shares
 from edge_pano.adaptation.distortion.fields import jacobians, round_trip_px, warped
 from edge_pano.adaptation.distortion.learning import Deformation
-from edge_pano.adaptation.hardware import Hardware
 from edge_pano.adaptation.method import Exhibit, Method
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.values import IGNORE
 from edge_pano.models.segmenter import Segmenter, as_batch
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from edge_pano.adaptation.adversary import BETAS, Adversary
+from edge_pano.adaptation.adversarial.adversary import BETAS, Adversary
 from edge_pano.adaptation.distortion.fields import integrated, pixel_centres, warped
 from edge_pano.adaptation.distortion.generator import FieldGenerator
 from edge_pano.adaptation.losses.distortion import bending_loss, reconstruction_loss, semantic_loss

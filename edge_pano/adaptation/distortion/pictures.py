@@ -10,8 +10,8 @@ from pydantic import Field
 from torch import Tensor
 
 from edge_pano.adaptation.distortion.fields import moved
-from edge_pano.adaptation.footage import ZOOM, Footage
-from edge_pano.adaptation.labelled import LabelledCrops
+from edge_pano.adaptation.sampling.footage import ZOOM, Footage
+from edge_pano.adaptation.sampling.labelled import LabelledCrops
 from edge_pano.adaptation.teaching.ensemble import LABEL_STRIDE
 from edge_pano.cameras.loading import size_of
 from edge_pano.common.values import IGNORE, Value

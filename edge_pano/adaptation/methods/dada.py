@@ -14,10 +14,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from edge_pano.adaptation.adversary import Adversary
-from edge_pano.adaptation.alignment import alignment_losses, output_maps
-from edge_pano.adaptation.augmenting import recoloured
-from edge_pano.adaptation.crops import Crops
+from edge_pano.adaptation.adversarial.adversary import Adversary
+from edge_pano.adaptation.adversarial.alignment import alignment_losses, output_maps
 from edge_pano.adaptation.distortion.figures import Activations, field_exhibit
 from edge_pano.adaptation.distortion.learning import Deformation, DistortionLearner, RdlSettings
 from edge_pano.adaptation.distortion.lens import known_camera, lens_velocity
@@ -31,6 +29,8 @@ from edge_pano.adaptation.distortion.pictures import (
 from edge_pano.adaptation.losses.entropy import entropy_loss
 from edge_pano.adaptation.losses.labels import hard_label_loss, mean_where, resized
 from edge_pano.adaptation.method import Context, Exhibit, Method
+from edge_pano.adaptation.sampling.augmenting import recoloured
+from edge_pano.adaptation.sampling.crops import Crops
 from edge_pano.adaptation.self_training import SELF_TRAINING, SelfTrainingSettings
 from edge_pano.adaptation.self_training.committee import Committee
 from edge_pano.adaptation.self_training.stage import Pupil, balancing_gains

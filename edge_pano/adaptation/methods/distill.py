@@ -7,11 +7,11 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from edge_pano.adaptation.augmenting import recoloured
-from edge_pano.adaptation.crops import Crop, Crops
 from edge_pano.adaptation.losses.features import feature_loss
 from edge_pano.adaptation.losses.labels import soft_label_loss
 from edge_pano.adaptation.method import Context, Method
+from edge_pano.adaptation.sampling.augmenting import recoloured
+from edge_pano.adaptation.sampling.crops import Crop, Crops
 from edge_pano.adaptation.teaching.teacher import Teacher, TeacherSettings
 from edge_pano.common.values import Value
 from edge_pano.models.segmenter import Segmenter

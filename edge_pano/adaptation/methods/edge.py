@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from edge_pano.adaptation.loop import Trainer
 from edge_pano.adaptation.losses.overlap import dice_loss
 from edge_pano.adaptation.method import Context
 from edge_pano.adaptation.methods.distill import Distill, DistillSettings
 from edge_pano.adaptation.slimming.inheriting import make_plain, train_at_unit_scale
 from edge_pano.adaptation.slimming.pruning import Pruner
 from edge_pano.adaptation.slimming.sizes import Size
+from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.common.console import log
 from edge_pano.common.values import IGNORE, Value
 from edge_pano.geometry.lenses.equirect import Horizon

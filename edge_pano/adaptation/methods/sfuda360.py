@@ -8,7 +8,6 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from edge_pano.adaptation.augmenting import recoloured
 from edge_pano.adaptation.losses.attention import cross_attention_loss
 from edge_pano.adaptation.losses.labels import hard_label_loss, resized
 from edge_pano.adaptation.losses.prototypes import (
@@ -21,6 +20,7 @@ from edge_pano.adaptation.losses.prototypes import (
 )
 from edge_pano.adaptation.losses.statistics import statistics_loss
 from edge_pano.adaptation.method import Context, Method
+from edge_pano.adaptation.sampling.augmenting import recoloured
 from edge_pano.adaptation.teaching.ensemble import at_label_cells
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE, Value

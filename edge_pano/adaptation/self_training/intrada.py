@@ -8,10 +8,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from edge_pano.adaptation.adversary import Adversary
-from edge_pano.adaptation.alignment import alignment_losses, output_maps
-from edge_pano.adaptation.footage import Footage
+from edge_pano.adaptation.adversarial.adversary import Adversary
+from edge_pano.adaptation.adversarial.alignment import alignment_losses, output_maps
 from edge_pano.adaptation.losses.labels import hard_label_loss
+from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.adaptation.self_training.stage import Pupil, SelfTraining, hard_labels
 from edge_pano.adaptation.teaching.teacher import Lessons
 from edge_pano.common.values import Value

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from edge_pano.adaptation.crops import Crops
+from edge_pano.adaptation.sampling.crops import Crops
 from edge_pano.adaptation.teaching.teacher import Lessons
 from edge_pano.common.values import IGNORE
 from edge_pano.models.segmenter import Segmenter

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from edge_pano.adaptation.footage import ZOOM, Footage
-from edge_pano.adaptation.hardware import Hardware
 from edge_pano.adaptation.losses.labels import resized
+from edge_pano.adaptation.sampling.footage import ZOOM, Footage
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.values import Value
 from edge_pano.geometry import views
 from edge_pano.geometry.lenses.equirect import Raw

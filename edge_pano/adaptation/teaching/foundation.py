@@ -12,8 +12,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from edge_pano.adaptation.footage import Footage
-from edge_pano.adaptation.hardware import Hardware
+from edge_pano.adaptation.sampling.footage import Footage
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.errors import InputError
 from edge_pano.models.huggingface import LOAD_ERRORS
 from edge_pano.models.segmenter import IMAGENET_MEAN, IMAGENET_STD, as_batch

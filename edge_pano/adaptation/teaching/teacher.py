@@ -11,12 +11,12 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 
-from edge_pano.adaptation.footage import FEWEST_FRAMES, Footage
 from edge_pano.adaptation.method import Context
-from edge_pano.adaptation.store import ArrayStore
+from edge_pano.adaptation.sampling.footage import FEWEST_FRAMES, Footage
 from edge_pano.adaptation.teaching.ensemble import Look, Viewpoint, as_bytes, at_label_cells, label_rig
 from edge_pano.adaptation.teaching.foundation import load_foundation, patch_features
 from edge_pano.adaptation.teaching.probe import Probe
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log, progress_bar
 from edge_pano.common.values import Value
 

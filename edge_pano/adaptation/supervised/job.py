@@ -12,16 +12,16 @@ import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from edge_pano.adaptation.budget import Budget
-from edge_pano.adaptation.choosing import within
-from edge_pano.adaptation.claiming import LOCK, claimed, default_folder
-from edge_pano.adaptation.hardware import Hardware, open_hardware
 from edge_pano.adaptation.job import digest_of_files
-from edge_pano.adaptation.labelled import LabelledCrops
-from edge_pano.adaptation.loop import Trainer
 from edge_pano.adaptation.losses.labels import resized
-from edge_pano.adaptation.methods.supervised import Supervised, SupervisedSettings
+from edge_pano.adaptation.sampling.choosing import within
+from edge_pano.adaptation.sampling.labelled import LabelledCrops
 from edge_pano.adaptation.settings import with_one_limit
+from edge_pano.adaptation.supervised.recipe import Supervised, SupervisedSettings
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.claiming import LOCK, claimed, default_folder
+from edge_pano.adaptation.training.hardware import Hardware, open_hardware
+from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.cameras.loading import load_rig
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError

@@ -5,7 +5,7 @@ from typing import Literal
 import torch.nn.functional as F
 from torch import Tensor
 
-from edge_pano.adaptation.adversary import Adversary
+from edge_pano.adaptation.adversarial.adversary import Adversary
 from edge_pano.adaptation.losses.entropy import self_information
 
 Base = Literal["adaptseg", "advent"]

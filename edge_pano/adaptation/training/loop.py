@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from edge_pano.adaptation.budget import Budget
-from edge_pano.adaptation.hardware import Hardware
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.console import console, log, progress_bar
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.storage.files import write_atomically

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_pano.adaptation.labelled import draw_class_and_frame
+from edge_pano.adaptation.sampling.labelled import draw_class_and_frame
 from edge_pano.adaptation.teaching.ensemble import LABEL_STRIDE, label_rig
 from edge_pano.adaptation.teaching.teacher import Lessons
 from edge_pano.geometry.lenses.equirect import Graticule

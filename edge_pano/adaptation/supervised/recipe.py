@@ -9,12 +9,12 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from edge_pano.adaptation.augmenting import recoloured
-from edge_pano.adaptation.hardware import Hardware
-from edge_pano.adaptation.labelled import Example, LabelledCrops
-from edge_pano.adaptation.loop import Trainable
 from edge_pano.adaptation.losses.labels import hard_label_loss, resized
 from edge_pano.adaptation.losses.overlap import dice_loss
+from edge_pano.adaptation.sampling.augmenting import recoloured
+from edge_pano.adaptation.sampling.labelled import Example, LabelledCrops
+from edge_pano.adaptation.training.hardware import Hardware
+from edge_pano.adaptation.training.loop import Trainable
 from edge_pano.common.values import Value
 from edge_pano.geometry.views import STRIDE
 from edge_pano.models.segmenter import Segmenter

@@ -5,11 +5,11 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_pano.adaptation import promoting
 from edge_pano.adaptation.job import adapt
-from edge_pano.adaptation.promoting import Verdict
 from edge_pano.adaptation.settings import gather_settings
-from edge_pano.adaptation.workspace import Workspace
+from edge_pano.adaptation.vehicle import promoting
+from edge_pano.adaptation.vehicle.promoting import Verdict
+from edge_pano.adaptation.vehicle.workspace import Workspace
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Config, read_settings

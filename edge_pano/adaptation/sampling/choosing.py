@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from edge_pano.adaptation.store import ArrayStore
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.media.likeness import BLURRED, STANDSTILL, differences, look_at
 
 FEWEST_LOOKS = 8

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_pano.adaptation.gate import Column, Retention, against_truth
+from edge_pano.adaptation.vehicle.gate import Column, Retention, against_truth
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.exporting.evaluating import evaluate

@@ -8,9 +8,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edge_pano.adaptation.budget import Budget
-from edge_pano.adaptation.choosing import choose_frames, within
-from edge_pano.adaptation.store import ArrayStore
+from edge_pano.adaptation.sampling.choosing import choose_frames, within
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.cameras.body import find_mask
 from edge_pano.cameras.canvas import canvas_of
 from edge_pano.common.console import log, progress_bar

@@ -1,0 +1,1 @@
+"""Discriminators, and the alignment of two domains that they drive."""

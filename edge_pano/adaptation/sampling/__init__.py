@@ -1,0 +1,1 @@
+"""From footage and labelled pictures to what a step learns from."""

@@ -1,0 +1,1 @@
+"""`train`, which makes a source model from labelled pictures."""
