@@ -12,11 +12,13 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
 from edge_pano.storage.classes import Classes
 
 DESCRIPTION, WEIGHTS = "edge-pano.json", "model.safetensors"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+WAY_OUT = "It can teach a fast network: run `edge-pano adapt` with --student edge, and export that."
 
 
 class EdgeShape(Value):
@@ -48,6 +50,8 @@ class Segmenter(nn.Module, ABC):
 
     mean: Tensor
     std: Tensor
+    untrainable: str | None = None  # why not, for a model that cannot be trained
+    unexportable: str | None = None
 
     def __init__(self, network: nn.Module, description: Description) -> None:
         super().__init__()
@@ -58,6 +62,14 @@ class Segmenter(nn.Module, ABC):
     @property
     def classes(self) -> Classes:
         return self.description.classes
+
+    def require_trainable(self) -> None:
+        if self.untrainable:
+            raise InputError(f"this model cannot be trained: {self.untrainable}. {WAY_OUT}")
+
+    def require_exportable(self) -> None:
+        if self.unexportable:
+            raise InputError(f"this model cannot be exported: {self.unexportable}. {WAY_OUT}")
 
     def forward(self, bgr: Tensor) -> Prediction:
         return self.predict((bgr.flip(1) - self.mean) / self.std)
