@@ -10,7 +10,7 @@ SECOND_NS = 1_000_000_000
 
 @dataclass(frozen=True)
 class PanoCrop:
-    """Where a picture lies in the whole sphere, from its GPano tags. The picture may have been scaled since."""
+    """Where a picture lies in the whole sphere, from its file's tags. The picture may have been scaled since."""
 
     full_size: tuple[int, int]  # width, height
     origin: tuple[int, int]  # left, top
@@ -25,6 +25,8 @@ class Frame:
     crop: PanoCrop | None = None
     arrived_s: float | None = None  # live only: when it came in, by `time.monotonic`
     dropped: int = 0  # live only: how many frames gave way to this one
+    pixel_aspect: float = 1  # a pixel's width over its height
+    unstitched: bool = False  # its file shows that it holds the pictures of separate lenses
 
 
 Reader = Callable[[], Frame]

@@ -2,9 +2,11 @@
 
 import io
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.media.frame import PanoCrop
+from edge_pano.media.limits import MAX_IMAGE_BYTES, require_frame_size, too_large
 from edge_pano.storage.classes import Classes, Colour
 from edge_pano.storage.files import write_atomically
 
@@ -22,27 +25,58 @@ CROP_TAGS = (
     *("CroppedAreaLeft", "CroppedAreaTop"),
     *("CroppedAreaImageWidth", "CroppedAreaImageHeight"),
 )
+_JPEGS = ("JPEG", "MPO")  # phones add a preview or a gain map, which makes it an MPO
+_STRIP_ROWS = 256
+
+# Pillow warns from 89 million pixels, which cameras exceed. Its refusal, at twice that, stays.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[tuple[Image.Image, io.BytesIO]]:
+def _decoding(file: BinaryIO, origin: object) -> Iterator[Image.Image]:
+    """A picture of which only the header has been read. What goes wrong in the block is blamed on it."""
     try:
-        content = io.BytesIO(Path(path).read_bytes())
+        image = Image.open(file, formats=FORMATS)
+        require_frame_size(image.size, origin)
+        yield image
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        raise InputError(f"{origin} is damaged or is not an image; expected one of {', '.join(FORMATS)}") from None
+    except Image.DecompressionBombError:
+        raise too_large(f"{origin} is too large") from None
+    except Exception as error:  # Pillow passes on whatever its parsers meet, from KeyError to struct.error
+        raise InputError(f"cannot decode {origin} ({error}); copy it again, or remove it") from None
+
+
+def _open_file(path: str | Path) -> BinaryIO:
+    path = Path(path)
+    try:
+        size = path.stat().st_size
+        if not path.is_file():  # reading a pipe would never end
+            raise InputError(f"{path} is not a file; expected an image")
+        if size > MAX_IMAGE_BYTES:
+            raise InputError(
+                f"{path} has {size >> 20} MB, and an image may have {MAX_IMAGE_BYTES >> 20}; scale it down"
+            )
+        return path.open("rb")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        yield Image.open(content, formats=FORMATS), content
-    except UnidentifiedImageError:
-        raise InputError(f"{path} is damaged or is not an image; expected one of {', '.join(FORMATS)}") from None
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path} is too large ({error}); scale it down") from None
-    except (OSError, SyntaxError, ValueError, cv2.error) as error:
-        raise InputError(f"cannot decode {path} ({error}); copy it again, or remove it") from None
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(image, in_place=True)
-    return image
+@contextmanager
+def opened_image(path: str | Path) -> Iterator[Image.Image]:
+    """Decoded and upright."""
+    with _open_file(path) as file, _decoding(file, path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        yield image
+
+
+def in_strips(image: Image.Image, mode: str) -> Iterator[tuple[slice, np.ndarray]]:
+    """Rows, and their pixels in this mode. Converting a large picture whole would hold it four times over."""
+    for top in range(0, image.height, _STRIP_ROWS):
+        bottom = min(top + _STRIP_ROWS, image.height)
+        yield slice(top, bottom), np.asarray(image.crop((0, top, image.width, bottom)).convert(mode))
 
 
 def read_image(path: str | Path) -> np.ndarray:
@@ -51,31 +85,65 @@ def read_image(path: str | Path) -> np.ndarray:
 
 
 def read_tagged_image(path: str | Path) -> tuple[np.ndarray, PanoCrop | None]:
-    with _opened(path) as (image, content):
+    with _open_file(path) as file, _decoding(file, path) as image:
         crop = _crop(xmp) if isinstance(xmp := image.info.get("xmp"), bytes) else None
-        if image.format in ("JPEG", "MPO"):
-            return _decode_jpeg(content.getvalue(), scan_start=content.tell()), crop
-        if image.mode == "F":
-            raise ValueError("its pixels are floats, not 8 or 16 bits")
-        if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
-            return as_bgr(np.asarray(_upright(image)).astype(np.uint16)), crop
-        image.info.pop("transparency", None)
-        return cv2.cvtColor(np.asarray(_upright(image).convert("RGB")), cv2.COLOR_RGB2BGR), crop
+        if _is_sequence(image):
+            raise InputError(f"{path} holds several frames; convert it to a video, or to one file for each")
+        return _as_array(image, file, upright=True), crop
 
 
-def _decode_jpeg(content: bytes, scan_start: int) -> np.ndarray:
+def decode_picture(content: bytes, origin: object) -> np.ndarray:
+    """(H, W, 3) uint8 BGR as it is stored, whatever its EXIF orientation. `origin` names it in messages."""
+    with _decoding(file := io.BytesIO(content), origin) as image:
+        return _as_array(image, file, upright=False)
+
+
+def _is_sequence(image: Image.Image) -> bool:
+    """An animation, or a TIFF of pages. A smaller second picture is only a preview."""
+    if image.format in _JPEGS or not getattr(image, "is_animated", False):
+        return False
+    size = image.size
+    image.seek(1)
+    same = image.size == size
+    image.seek(0)
+    return same
+
+
+def _as_array(image: Image.Image, file: BinaryIO, *, upright: bool) -> np.ndarray:
+    if image.format in _JPEGS:
+        return _decode_jpeg(file, upright)
+    if upright:
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):  # deep grey, which Pillow's conversion would clip
+        grey = np.asarray(image)
+        if image.mode == "F" or grey.min() < 0 or grey.max() >> 16:
+            raise ValueError("its pixels do not have 8 or 16 bits")
+        return as_bgr(grey.astype(np.uint16))
+    image.load()
+    image.info.pop("transparency", None)
+    bgr = np.empty((image.height, image.width, 3), np.uint8)
+    for rows, rgb in in_strips(image, "RGB"):
+        cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR, dst=bgr[rows])
+    return bgr
+
+
+def _decode_jpeg(file: BinaryIO, upright: bool) -> np.ndarray:
     """Decoders fill a cut-off picture with grey, so look for its end marker; the EXIF thumbnail's comes earlier."""
+    scan_start = file.tell()  # where Pillow stopped reading the header
+    file.seek(0)
+    content = file.read()
     if content.rfind(b"\xff\xd9", scan_start) < 0:
         raise ValueError("the file is truncated")
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)  # straight to upright BGR
-    if image is None:
+    flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    if (image := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
         raise ValueError("the file is damaged")
     return image
 
 
 def _crop(xmp: bytes) -> PanoCrop | None:
     """XMP holds each tag as an attribute or as an element."""
-    tags = {name.decode(): int(n) for name, n in re.findall(rb"GPano:(\w+)Pixels\s*(?:=\s*['\"]|>)\s*(-?\d+)", xmp)}
+    found = re.findall(rb"GPano:(\w+)Pixels\s*(?:=\s*['\"]|>)\s*(-?\d{1,9})", xmp)
+    tags = {name.decode(): int(number) for name, number in found}
     if not all(tag in tags for tag in CROP_TAGS):
         return None
     full_width, full_height, left, top, width, height = (tags[tag] for tag in CROP_TAGS)
@@ -84,13 +152,14 @@ def _crop(xmp: bytes) -> PanoCrop | None:
     return PanoCrop((full_width, full_height), (left, top), (width, height))
 
 
-def as_bgr(array: np.ndarray) -> np.ndarray:
+def as_bgr(array: object) -> np.ndarray:
     """Grey, BGR, BGRx or BGRA of 8 or 16 bits, as contiguous (H, W, 3) uint8 BGR."""
     if not isinstance(array, np.ndarray):
         raise InputError(f"the frame is a {type(array).__name__}; expected a numpy array, as cv2.imread gives")
     channels = array.shape[2] if array.ndim == 3 else 1
     if array.ndim not in (2, 3) or channels not in (1, 3, 4) or not array.size or array.dtype.char not in "BH":
         raise InputError(f"the frame is {array.dtype} {array.shape}; expected uint8 (height, width, 3) in BGR order")
+    require_frame_size((array.shape[1], array.shape[0]), "the frame")
     array = np.ascontiguousarray(array if array.dtype == np.uint8 else (array >> 8).astype(np.uint8))
     return array if channels == 3 else cv2.cvtColor(array, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
 
@@ -106,20 +175,21 @@ def write_image(path: str | Path, image: np.ndarray, quality: int = 95) -> None:
 
 def read_mask(path: str | Path) -> np.ndarray:
     """(H, W) bool, true where masked: painted white, or any one colour, on black or on a transparent layer."""
-    with _opened(path) as (image, _):
-        image = _upright(image)
-        if image.mode.startswith("I"):
-            paint, layered = np.asarray(image), False
+    with opened_image(path) as image:
+        if image.mode.startswith(("I", "F")):
+            paint, layered = np.nan_to_num(np.asarray(image)), False
         else:
-            rgba = np.asarray(image.convert("RGBA"))
-            opaque = rgba[..., 3] > 127
-            paint, layered = rgba[..., :3].max(-1) * opaque, not opaque.all()
-    level = paint / max(paint.max(), 1)  # masks of 0 and 1 are as common as those of 0 and 255
-    unclear = ((level > 0.2) & (level < 0.8)).mean() > 0.05
+            paint, layered = np.empty(image.size[::-1], np.uint8), False
+            for rows, rgba in in_strips(image, "RGBA"):
+                *colours, alpha = cv2.split(rgba)
+                paint[rows] = np.maximum.reduce(colours) * (alpha > 127)
+                layered |= bool(alpha.min() <= 127)
+    full = max(float(paint.max()), 1)  # masks of 0 and 1 are as common as those of 0 and 255
+    unclear = np.count_nonzero((paint > 0.2 * full) & (paint < 0.8 * full)) > 0.05 * paint.size
     if unclear or (layered and not paint.any()):
         found = "many in-between tones" if unclear else "only black and transparent pixels"
         raise InputError(f"the mask {path} has {found}; expected white where it masks and black elsewhere")
-    return level > 0.5
+    return paint > 0.5 * full
 
 
 def read_labels(path: str | Path, classes: Classes) -> np.ndarray:
@@ -134,11 +204,10 @@ def colour_ids(classes: Classes) -> dict[Colour, int]:
 
 def read_ids(path: str | Path, known: Sequence[int], colours: Mapping[Colour, int], whose: str) -> np.ndarray:
     """(H, W) uint8, each one of `known` or 255. `whose` ids those are is for messages."""
-    with _opened(path) as (image, _):
-        image = _upright(image)
-        ids = np.asarray(image.convert("RGB") if len(image.getbands()) > 1 else image)
-    if ids.ndim == 3:
-        ids = _from_colours(ids, colours, path, whose) if (ids != ids[..., :1]).any() else ids[..., 0]
+    with opened_image(path) as image:
+        ids = np.asarray(image) if len(image.getbands()) == 1 else _greys(image)
+        if ids is None:
+            ids = _from_colours(image, colours, path, whose)
     found = np.flatnonzero(cv2.calcHist([ids], [0], None, [256], [0, 256])) if ids.dtype == np.uint8 else np.unique(ids)
     if stray := np.setdiff1d(found, [*known, IGNORE]).tolist():
         raise InputError(
@@ -149,21 +218,36 @@ def read_ids(path: str | Path, known: Sequence[int], colours: Mapping[Colour, in
     return ids.astype(np.uint8)
 
 
-def _from_colours(rgb: np.ndarray, colours: Mapping[Colour, int], path: str | Path, whose: str) -> np.ndarray:
+def _greys(image: Image.Image) -> np.ndarray | None:
+    """None if any pixel has a colour."""
+    greys = np.empty(image.size[::-1], np.uint8)
+    for rows, rgb in in_strips(image, "RGB"):
+        greys[rows], green, blue = cv2.split(rgb)
+        if (greys[rows] != green).any() or (green != blue).any():
+            return None
+    return greys
+
+
+def _from_colours(image: Image.Image, colours: Mapping[Colour, int], path: str | Path, whose: str) -> np.ndarray:
     places = np.array([1 << 16, 1 << 8, 1], np.int32)
-    table = {int(places @ colour): number for colour, number in colours.items()}
-    codes = rgb @ places
-    found = np.unique(codes)
-    if stray := [f"#{code:06x}" for code in found.tolist() if code not in table]:
-        raise InputError(
-            f"{path} holds colours of no class ({', '.join(stray[:8])}); expected class ids in a grey or palette PNG"
-            + (f", or exactly the class colours of {whose}" if colours else "")
-        )
-    return np.array([table[code] for code in found.tolist()], np.uint8)[np.searchsorted(found, codes)]
+    table = np.zeros(1 << 24, np.uint16)  # each id plus one; only the pages that are used take memory
+    for colour, number in colours.items():
+        table[places @ colour] = number + 1
+    ids = np.empty(image.size[::-1], np.uint8)
+    for rows, rgb in in_strips(image, "RGB"):
+        codes = rgb @ places
+        if not (found := table[codes]).all():
+            stray = ", ".join(f"#{code:06x}" for code in np.unique(codes[found == 0])[:8])
+            raise InputError(
+                f"{path} holds colours of no class ({stray}); expected class ids in a grey or palette PNG"
+                + (f", or exactly the class colours of {whose}" if colours else "")
+            )
+        ids[rows] = found - 1
+    return ids
 
 
 def read_palette(path: str | Path) -> list[Colour]:
     """Empty for a picture that has none."""
-    with _opened(path) as (image, _):
+    with opened_image(path) as image:
         values = image.getpalette() or []
     return list(zip(values[::3], values[1::3], values[2::3], strict=True))
