@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 MARKS ?= not slow
 BIN := $(VENV)/bin
-TORCH := torch==2.13.0
+TORCH := 'torch>=2.5'
 
 .PHONY: test demo install
 
@@ -32,6 +32,7 @@ $(VENV)/.all: pyproject.toml
 $(VENV)/.test: $(VENV)/.all
 	$(BIN)/pip install --quiet --editable ".[test]"
 # TensorRT-RTX builds real engines without a GPU. It needs none of the CUDA packages that it asks for.
-	[ "$$(uname -sm)" != "Linux x86_64" ] || $(BIN)/pip install --quiet --no-deps \
+# Where it cannot be installed, its tests are skipped.
+	-[ "$$(uname -sm)" != "Linux x86_64" ] || $(BIN)/pip install --quiet --no-deps \
 		tensorrt-rtx-cu13-libs==1.7.1.116 tensorrt-rtx-cu13-bindings==1.7.1.116
 	touch $@

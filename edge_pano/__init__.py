@@ -1,25 +1,64 @@
 """Adapt a segmentation model to a 360° or fisheye camera without labels, and run it with TensorRT."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-# Imported on first use, so that `import edge_pano` is quick and `Engine` never brings in torch.
-_HOMES = {
-    "Engine": "runtime.engine",
-    "InputError": "common.errors",
-    "Service": "runtime.live.service",
-    "adapt": "adaptation.job",
-    "evaluate": "exporting.evaluating",
-    "export": "exporting.job",
-    "load_camera": "cameras.loading",
-    "promote": "adaptation.vehicle.promoting",
-    "readapt": "adaptation.vehicle.rounds",
-    "train": "adaptation.supervised.job",
-}
-__all__ = list(_HOMES)
+from edge_pano.common.errors import EdgePanoError, InputError
 
+__version__ = "0.1.0"
+__all__ = [
+    "EdgePanoError",
+    "Engine",
+    "InputError",
+    "Result",
+    "Service",
+    "adapt",
+    "evaluate",
+    "export",
+    "load_camera",
+    "promote",
+    "readapt",
+    "train",
+]
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'edge_pano' has no attribute {name!r}")
-    return getattr(import_module(f"edge_pano.{_HOMES[name]}"), name)
+if TYPE_CHECKING:
+    from edge_pano.adaptation.job import adapt
+    from edge_pano.adaptation.supervised.job import train
+    from edge_pano.adaptation.vehicle.promoting import promote
+    from edge_pano.adaptation.vehicle.rounds import readapt
+    from edge_pano.cameras.loading import load_camera
+    from edge_pano.exporting.evaluating import evaluate
+    from edge_pano.exporting.job import export
+    from edge_pano.runtime.engine import Engine
+    from edge_pano.runtime.live.service import Service
+    from edge_pano.runtime.result import Result
+else:
+    # Imported on first use, so that `import edge_pano` is quick and `Engine` never brings in torch.
+    _HOMES = {
+        "Engine": "runtime.engine",
+        "Result": "runtime.result",
+        "Service": "runtime.live.service",
+        "adapt": "adaptation.job",
+        "evaluate": "exporting.evaluating",
+        "export": "exporting.job",
+        "load_camera": "cameras.loading",
+        "promote": "adaptation.vehicle.promoting",
+        "readapt": "adaptation.vehicle.rounds",
+        "train": "adaptation.supervised.job",
+    }
+    _NEED_TORCH = {"adapt", "export", "readapt", "train"}
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'edge_pano' has no attribute {name!r}")
+        if name in _NEED_TORCH:
+            from edge_pano.common.extras import MissingExtraError, require_extra
+
+            try:
+                require_extra("adapt", f"edge_pano.{name}")
+            except MissingExtraError as error:
+                return error.when_called  # not now, so that `import *` and help() work in any install
+        return getattr(import_module(f"edge_pano.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__} - {"TYPE_CHECKING", "import_module"})

@@ -1,10 +1,15 @@
 """The `edge-pano` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import functools
 import logging
+import re
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
+from edge_pano import __version__
 from edge_pano.cli.adapt import adapt
 from edge_pano.cli.bench import bench
 from edge_pano.cli.camera import camera
@@ -19,29 +24,57 @@ from edge_pano.common.console import console, log
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.common.urls import without_secrets
 
+BAD_PATH = FileExistsError | FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError
+
 app = typer.Typer(
     help="Adapt a segmentation model to a 360° or fisheye camera, export it, and run it.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.command()(adapt)
-app.command()(export)
-app.command()(run)
-app.command()(readapt)
-app.command()(promote)
-app.command()(rollback)
-app.command("eval")(evaluate)
-app.command()(bench)
-app.add_typer(camera, name="camera")
-app.command()(train)
-app.command()(doctor)
-app.command()(demo)
-EXTRAS = {
-    **dict.fromkeys(["torch", "transformers", "safetensors", "jinja2", "sklearn"], "adapt"),
-    **dict.fromkeys(["aiohttp", "prometheus_client"], "serve"),
-    "rosbags": "bags",
-}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"edge-pano {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _add(name: str, command: Callable[..., None], extra: str | None = None) -> None:
+    @functools.wraps(command)
+    def call(**options: object) -> None:
+        if extra:
+            from edge_pano.common.extras import require_extra
+
+            require_extra(extra, f"`edge-pano {name}`")
+        command(**options)
+
+    summary = re.split(r"(?<=\.)\s", command.__doc__ or "")[0]  # else the list of commands cuts it short
+    app.command(name, short_help=summary, epilog=extra and f"It needs the {extra} extra.")(call)
+
+
+_add("run", run)
+_add("adapt", adapt, extra="adapt")
+_add("export", export, extra="adapt")
+_add("eval", evaluate)
+_add("bench", bench)
+_add("train", train, extra="adapt")
+_add("readapt", readapt, extra="adapt")
+_add("promote", promote)
+_add("rollback", rollback)
+_add("doctor", doctor)
+_add("demo", demo, extra="adapt")
+app.add_typer(camera, name="camera", short_help=camera.info.help)
 
 
 def _say(line: str) -> None:
@@ -60,10 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="edge-pano")
     except (EdgePanoError, OSError) as error:
         _say(f"error: {error}")
-        bad_path = isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError | FileExistsError)
-        sys.exit(2 if bad_path or isinstance(error, InputError | PermissionError) else 1)
-    except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
-            raise
-        _say(f"error: this needs {error.name}; in edge-pano's folder: pip install '.[{EXTRAS[error.name]}]'")
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, InputError | BAD_PATH | ImportError) else 1)  # ImportError: an extra
+    except MemoryError as error:
+        _say(f"error: out of memory. {error}")
+        sys.exit(1)

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from importlib import metadata
+from typing import NoReturn
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -12,6 +13,10 @@ from edge_pano.common.errors import EdgePanoError
 
 class MissingExtraError(EdgePanoError, ImportError):
     """Commands exit with 2."""
+
+    def when_called(self, *_: object, **__: object) -> NoReturn:
+        """Stands in for a function that cannot be imported."""
+        raise self
 
 
 def require_extra(extra: str, purpose: str) -> None:
