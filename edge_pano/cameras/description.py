@@ -3,17 +3,17 @@
 import math
 from typing import Any
 
-from edge_pano.cameras import names
 from edge_pano.cameras.loading import load_rig
 from edge_pano.cameras.plausibility import field_of_view_deg
 from edge_pano.geometry.angles import angles_from_rays, rotation
 from edge_pano.geometry.lenses.equirect import Raw
+from edge_pano.geometry.names import is_name
 from edge_pano.geometry.rig import Mounted
 
 
-def describe(camera: str, size: tuple[int, int] | None = None) -> dict[str, Any]:
+def describe(camera: str, size: str | None = None) -> dict[str, Any]:
     """Plain data. What depends on the frames' size is None for a name that was given no size."""
-    unsized = size is None and names.is_name(camera)
+    unsized = size is None and is_name(camera)
     rig = load_rig(camera, (2048, 1024) if unsized else size)
     cameras = [_describe(each, rig.heights_known) for each in rig.cameras]
     if unsized:

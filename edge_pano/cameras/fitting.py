@@ -1,9 +1,10 @@
 """A camera file from footage alone: the image circles, and for a dual fisheye what its overlap reveals."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from edge_pano.cameras.circles import Circle, find_circles
@@ -14,11 +15,13 @@ from edge_pano.cameras.readers.rig_file import Entry
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.angles import as_matrix, rotation
+from edge_pano.geometry.camera import Camera
 from edge_pano.geometry.lenses.ideal import Equidistant
 from edge_pano.geometry.rig import Mounted, Rig
 
 USUAL_FOV_DEG = 190
 FIRST_GUESS_DEG, FIRST_SEARCH_DEG = 205, 22  # finds fields of view from about 185° to 230°
+WORKING_SIDE = 1440  # pixels; larger frames are shrunk until their shorter side is this
 AGREES_DEG = 0.75
 NOISE_DEG = 0.2  # matches much further off than this are near objects, or wrong
 
@@ -46,7 +49,7 @@ class _Dual:
         per_degree = sum(circle.radius for circle in self.circles) / fov_deg
         shift = per_degree * np.array([right, down, 0])
         front, rear = (
-            _lens(half, Circle(cx + dx, cy + dy, radius), 2 * radius / per_degree)
+            Equidistant.from_circle(half, cx + dx, cy + dy, radius, 2 * radius / per_degree)
             for (cx, cy, radius), (dx, dy, _) in zip(
                 self.circles, (shift, -shift @ rotation(yaw, pitch, roll)), strict=True
             )
@@ -94,12 +97,37 @@ class _Dual:
         return guess + step, float(matches.correlation[agree].sum())
 
 
-def fit_camera(images: Sequence[np.ndarray], fov_deg: float | None = None) -> Fit:
+def fit_camera(frames: Iterable[np.ndarray], fov_deg: float | None = None) -> Fit:
     """Equidistant lenses for BGR frames of one size. `fov_deg` is taken where no overlap can measure it."""
-    size = size_of(images[0])
-    if other := next((size_of(image) for image in images if size_of(image) != size), None):
-        raise InputError(f"the frames are {size[0]}×{size[1]} and {other[0]}×{other[1]}; fit one camera at a time")
-    circles = find_circles(images, side=700)
+    size, images = _shrunk(frames)
+    fit = _fit(images, fov_deg)
+    part, second = halves(size) if len(fit.entries) == 2 else (size, None)
+    entries = {
+        name: entry.replace(lens=_rounded(entry.lens.resized(part)), origin=second if name == "rear" else entry.origin)
+        for name, entry in fit.entries.items()
+        if entry.lens
+    }
+    return replace(fit, entries=entries)
+
+
+def _shrunk(frames: Iterable[np.ndarray]) -> tuple[tuple[int, int], list[np.ndarray]]:
+    """The frames' size, and small copies, so that the large ones need not all be held."""
+    sizes, images = [], []
+    for frame in frames:
+        sizes.append(size_of(frame))
+        (width, height), other = sizes[0], sizes[-1]
+        if other != sizes[0]:
+            raise InputError(f"the frames are {width}×{height} and {other[0]}×{other[1]}; fit one camera at a time")
+        scale = WORKING_SIDE / min(width, height)
+        small = 2 * round(width * scale / 2), 2 * round(height * scale / 2)
+        images.append(cv2.resize(frame, small, interpolation=cv2.INTER_AREA) if scale < 1 else frame)
+    if not images:
+        raise InputError("there are no frames of a single camera to fit; give a video, or images")
+    return sizes[0], images
+
+
+def _fit(images: Sequence[np.ndarray], fov_deg: float | None) -> Fit:
+    size, circles = size_of(images[0]), find_circles(images, side=700)
     if not circles:
         raise InputError(
             "the frames show no image circle with black around it. A panorama needs no camera file; "
@@ -109,7 +137,7 @@ def fit_camera(images: Sequence[np.ndarray], fov_deg: float | None = None) -> Fi
         if fov_deg is None:
             log.warning(f"one circle does not reveal its field of view; taking {USUAL_FOV_DEG}°. Give yours as --fov.")
         fov_deg = fov_deg or USUAL_FOV_DEG
-        return Fit({"camera": Entry(lens=_lens(size, circles[0], fov_deg))}, fov_deg)
+        return Fit({"camera": Entry(lens=Equidistant.from_circle(size, *circles[0], fov_deg))}, fov_deg)
     dual = _Dual(size, circles)
     if fit := _fit_overlap(dual, images):
         return fit
@@ -132,10 +160,8 @@ def _fit_overlap(dual: _Dual, images: Sequence[np.ndarray]) -> Fit | None:
             return None
         matches = match_overlap(dual.rig(guess), images, search_deg)
         guess, support = dual.improve(guess, matches)
-    mismatch_deg = float(np.median(np.linalg.norm(matches.gaps_deg(dual.rig(guess)), axis=1))) if support else None
-    return None if mismatch_deg is None else Fit(dual.entries(guess), float(guess[0]), mismatch_deg)
+    return Fit(dual.entries(guess), float(guess[0]), matches.typical_gap_deg(dual.rig(guess))) if support else None
 
 
-def _lens(size: tuple[int, int], circle: Circle, fov_deg: float) -> Equidistant:
-    lens = Equidistant.from_circle(size, *circle, fov_deg)
+def _rounded(lens: Camera) -> Camera:
     return lens.replace(**{name: round(float(getattr(lens, name)), 3) for name in ("fx", "fy", "cx", "cy", "fov_deg")})

@@ -1,25 +1,27 @@
 """From what users type for CAMERA and VIEW to the level rig that fits their frames."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
-from edge_pano.cameras import names
+from edge_pano.cameras.names import named_rig
 from edge_pano.cameras.readers import read_calibration
 from edge_pano.cameras.readers.calibration import NeedsSize, located
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import unknown
+from edge_pano.common.values import Value, unknown
+from edge_pano.geometry import names
 from edge_pano.geometry.angles import rotation
-from edge_pano.geometry.camera import MAX_SIDE, Camera
-from edge_pano.geometry.rig import ASPECT_TOLERANCE, Mounted, Rig
+from edge_pano.geometry.camera import MAX_SIDE, Camera, Size
+from edge_pano.geometry.rig import ASPECT_TOLERANCE, Mounted, Rig, checked
 from edge_pano.geometry.view import View
 from edge_pano.media.frame import Frame, PanoCrop
 
 CameraSpec = str | Path | Camera | Rig
-Size = tuple[int, int]
 
 
 def load_camera(camera: CameraSpec = "equirect", size: Size | None = None) -> Camera | Rig:
@@ -31,12 +33,12 @@ def load_camera(camera: CameraSpec = "equirect", size: Size | None = None) -> Ca
     return rig if len(rig.cameras) > 1 else rig.cameras[0].lens
 
 
-def load_rig(camera: CameraSpec, size: Size | None = None) -> Rig:
+def load_rig(camera: CameraSpec, size: Size | str | None = None) -> Rig:
     """Like `load_camera`, but one camera keeps its mounting too."""
-    size = None if size is None else _checked(size)
-    resolved = _resolve_camera(camera, size)
-    if size is not None:
-        return _fit(resolved, size, None)
+    sides = None if size is None else _checked(size)
+    resolved = _resolve_camera(camera, sides)
+    if sides is not None:
+        return checked(_fit(resolved, sides, None))
     if isinstance(resolved, str):
         raise NeedsSize(f"the camera '{camera}' states no image size; give one: size=(W, H), or --size WxH")
     return resolved
@@ -82,10 +84,15 @@ def size_of(image: np.ndarray) -> Size:
     return image.shape[1], image.shape[0]
 
 
-def _checked(size: Size) -> Size:
-    if len(size) != 2 or not all(2 <= side <= MAX_SIDE and side == int(side) for side in size):
-        raise InputError(f"the frames' size is {size}; expected a width and a height of 2 to {MAX_SIDE} pixels")
-    return int(size[0]), int(size[1])
+class _Sized(Value):
+    size: Size
+
+
+def _checked(size: Size | str) -> Size:
+    with suppress(ValidationError):
+        if min(sides := _Sized(size=size).size) >= 2:
+            return sides
+    raise InputError(f"the frames' size is {size!r:.60}; expected WxH, as in 1280x966, of 2 to {MAX_SIDE} pixels each")
 
 
 def _resolve_camera(camera: CameraSpec, size: Size | None) -> str | Rig:
@@ -107,12 +114,13 @@ def _resolve_camera(camera: CameraSpec, size: Size | None) -> str | Rig:
 @lru_cache(maxsize=16)
 def _level_rig(view: View, size: Size | frozenset[tuple[str, Size]], crop: PanoCrop | None) -> Rig:
     rig = _fit_each(view.camera, dict(size)) if isinstance(size, frozenset) else _fit(view.camera, size, crop)
+    checked(rig)
     return rig.turned(rotation(view.yaw, view.pitch, view.roll)) if view.pitch or view.roll or view.yaw else rig
 
 
 def _fit(camera: str | Rig, size: Size, crop: PanoCrop | None) -> Rig:
     if isinstance(camera, str):
-        return names.named_rig(camera, size, crop) if names.is_name(camera) else load_rig(camera, size)
+        return named_rig(camera, size, crop) if names.is_name(camera) else load_rig(camera, size)
     return (_in_one_frame(camera, size) if camera.separate else camera).fitted(size)
 
 

@@ -1,6 +1,5 @@
 """Cameras that need no file, and fit frames of any size."""
 
-import math
 from functools import cache
 
 from edge_pano.common.console import log
@@ -8,33 +7,9 @@ from edge_pano.common.errors import InputError
 from edge_pano.geometry.angles import as_matrix, rotation
 from edge_pano.geometry.lenses.equirect import Equirect, Raw
 from edge_pano.geometry.lenses.ideal import Equidistant
+from edge_pano.geometry.names import parse_name
 from edge_pano.geometry.rig import ASPECT_TOLERANCE, Mounted, Rig, require_same_shape
 from edge_pano.media.frame import PanoCrop
-
-EXAMPLES = "equirect, fisheye:190, dual-fisheye:195 or raw"
-DEGREES = {"equirect": (1, 180), "fisheye": (20, 360), "dual-fisheye": (170, 300), "raw": None}
-
-
-def is_name(text: str) -> bool:
-    return text.partition(":")[0].strip().lower() in DEGREES
-
-
-def parse_name(text: str) -> tuple[str, float | None]:
-    """The kind, and the degrees after its colon."""
-    kind, colon, number = (part.strip() for part in text.lower().partition(":"))
-    limits = DEGREES[kind]
-    if not colon and kind in ("equirect", "raw"):
-        return kind, None
-    if limits is None:
-        raise InputError(f"the camera '{text}' takes no number; write raw")
-    try:
-        degrees = float(number.removesuffix("°"))
-    except ValueError:
-        degrees = math.nan
-    if not limits[0] <= degrees <= limits[1]:
-        what = "height, as in equirect:180" if kind == "equirect" else f"field of view, as in {kind}:195"
-        raise InputError(f"the camera '{text}' needs {limits[0]} to {limits[1]} degrees for its {what}")
-    return kind, degrees
 
 
 def named_rig(text: str, size: tuple[int, int], crop: PanoCrop | None = None) -> Rig:

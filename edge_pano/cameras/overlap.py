@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edge_pano.common.console import log
 from edge_pano.geometry.angles import as_matrix, rotation
 from edge_pano.geometry.lenses.equirect import Equirect
 from edge_pano.geometry.lenses.radial import Radial
@@ -18,6 +19,7 @@ RIM_DEG = 1.5  # this close to its rim, a lens is dark and blurred
 SEARCH_ALONG_DEG = 5
 LEAST_CORRELATION = 0.35
 LEAST_SECTORS = 5
+NOTICEABLE_DEG = 0.75
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class Matches:
         )
         return np.degrees(second - first)
 
+    def typical_gap_deg(self, rig: Rig) -> float:
+        return float(np.median(np.linalg.norm(self.gaps_deg(rig), axis=1)))
+
 
 def is_dual_fisheye(rig: Rig) -> bool:
     if len(rig.cameras) != 2 or not all(isinstance(camera.lens, Radial) for camera in rig.cameras):
@@ -43,12 +48,20 @@ def is_dual_fisheye(rig: Rig) -> bool:
     return front.near(rear) and float(front.rotation[:, 2] @ rear.rotation[:, 2]) < -0.9
 
 
-def mismatch_deg(rig: Rig, canvases: Sequence[np.ndarray]) -> float | None:
-    """The typical angle between the two lenses' pictures of one point. None if too little of them matches."""
-    matches = match_overlap(rig, canvases, search_deg=10)
+def check_overlap(rig: Rig, canvas: np.ndarray) -> float | None:
+    """The typical angle between a dual fisheye's two pictures of one point, with a warning if that is noticeable.
+
+    None if too little of the pictures matches.
+    """
+    matches = match_overlap(rig, [canvas], search_deg=10)
     if len(matches.correlation) < LEAST_SECTORS:
         return None
-    return float(np.median(np.linalg.norm(matches.gaps_deg(rig), axis=1)))
+    if (gap_deg := matches.typical_gap_deg(rig)) > NOTICEABLE_DEG:
+        log.warning(
+            f"the two lenses disagree by {gap_deg:.1f}° where they overlap, so things at the seams are cut or doubled; "
+            "`edge-pano camera fit FOOTAGE` writes a better --camera"
+        )
+    return gap_deg
 
 
 def match_overlap(rig: Rig, canvases: Sequence[np.ndarray], search_deg: float, per_degree: int = 4) -> Matches:
@@ -73,12 +86,10 @@ def match_overlap(rig: Rig, canvases: Sequence[np.ndarray], search_deg: float, p
             dv = row - across + _peak(correlation[row - 1 : row + 2, column])
             found.append((left + (width - 1) / 2, (strip.size[1] - 1) / 2, du / 2, dv / 2, correlation[row, column]))
     table = np.array(found).reshape(-1, 5)
-    pixels = [
-        camera.lens.project(camera.from_level(ring.to_level(strip.unproject(table[:, :2] + side * table[:, 2:4])[0])))[
-            0
-        ]
-        for camera, side in ((front, -1), (rear, 1))
-    ]
+    middles, half_shifts, pixels = table[:, :2], table[:, 2:4], []
+    for camera, places in ((front, middles - half_shifts), (rear, middles + half_shifts)):
+        rays = ring.to_level(strip.unproject(places)[0])
+        pixels.append(camera.lens.project(camera.from_level(rays))[0])
     return Matches(np.stack(pixels), table[:, 4])
 
 

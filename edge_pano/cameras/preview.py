@@ -7,7 +7,7 @@ from edge_pano.common.values import IGNORE
 from edge_pano.geometry.camera import pixel_grid
 from edge_pano.geometry.lenses.equirect import Raw
 from edge_pano.geometry.plan import Plan
-from edge_pano.geometry.tables import build_table
+from edge_pano.geometry.tables import build_lookup
 
 HORIZON_BGR, SEAM_BGR = (0, 255, 0), (255, 0, 255)
 
@@ -34,7 +34,7 @@ def draw_preview(plan: Plan, canvas: np.ndarray) -> np.ndarray:
 def _labelled_here(plan: Plan) -> np.ndarray:
     """uint8, the views' canvas: 1 where no other view, and no other end of this one, sees the scene better."""
     views = plan.views
-    best = build_table(views, views, blend=False, antialias=False, usable=plan.scene).nearest().pixels
+    best = build_lookup(views, views, usable=plan.scene).pixels
     return np.where(plan.scene, np.abs(best - pixel_grid(views.size)).max(-1) < 2, IGNORE).astype(np.uint8)
 
 

@@ -14,7 +14,6 @@ from edge_pano.common.errors import InputError
 camera = Typer(help="Show a calibration, preview it on a frame, or fit one to footage.", no_args_is_help=True)
 Camera = Annotated[str, Argument(metavar="CAMERA", help=VIEW_OPTIONS["camera"][1].replace(" (the default)", ""))]
 FIT_FRAMES = 12
-NOTICEABLE_MISMATCH_DEG = 0.75
 
 
 @camera.command()
@@ -26,10 +25,7 @@ def show(
     """Print each lens, its size, its field of view and its mounting."""
     from edge_pano.cameras.description import as_text, describe
 
-    width, _, height = (size or "").lower().replace("×", "x").partition("x")
-    if size is not None and not (width.strip().isdecimal() and height.strip().isdecimal()):
-        raise InputError(f"--size is '{size}'; expected WxH, as in 1280x966")
-    description = describe(name, None if size is None else (int(width), int(height)))
+    description = describe(name, size)
     echo(json.dumps(description, indent=2) if as_json else as_text(description))
 
 
@@ -46,7 +42,7 @@ def preview(
     """
     from edge_pano.cameras.footage import open_footage
     from edge_pano.cameras.loading import rig_for
-    from edge_pano.cameras.overlap import is_dual_fisheye, mismatch_deg
+    from edge_pano.cameras.overlap import check_overlap, is_dual_fisheye
     from edge_pano.cameras.preview import draw_preview
     from edge_pano.geometry.plan import Plan
     from edge_pano.media.images import read_mask, write_image
@@ -60,9 +56,9 @@ def preview(
     count, height, width = plan.batch_shape
     echo(f"Wrote {out}. The network sees {count} view{'s' * (count > 1)} of {width}×{height}.")
     if is_dual_fisheye(rig):
-        mismatch = mismatch_deg(rig, [canvas])
+        mismatch = check_overlap(rig, canvas)
         echo("Mismatch in the overlap: " + ("too little matches to tell" if mismatch is None else f"{mismatch:.2f}°"))
-        if mismatch is None or mismatch > NOTICEABLE_MISMATCH_DEG:
+        if mismatch is None:
             log.warning("the lenses may not line up; `edge-pano camera fit FOOTAGE` refines the calibration")
 
 
@@ -90,8 +86,8 @@ def fit(
     out = _unused(out, "camera.yaml")
     if fov is not None and not 20 <= fov <= 300:
         raise InputError(f"--fov is {fov:g}; expected 20 to 300 degrees")
-    frames = [read().image for read in open_source(footage).sample(FIT_FRAMES)]
-    result = fit_camera([image for image in frames if not isinstance(image, dict)], fov)
+    images = (read().image for read in open_source(footage).sample(FIT_FRAMES))
+    result = fit_camera((image for image in images if not isinstance(image, dict)), fov)
     lines = [f"Field of view: {result.fov_deg:.1f}° ({'not ' * (result.mismatch_deg is None)}measured)"]
     if result.mismatch_deg is not None:
         rear = result.entries["rear"]

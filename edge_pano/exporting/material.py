@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edge_pano.cameras import names
 from edge_pano.cameras.canvas import canvas_of
 from edge_pano.cameras.loading import load_rig, resolve_view, rig_of_size
 from edge_pano.common.errors import InputError
 from edge_pano.exporting.settings import Settings
+from edge_pano.geometry import names
 from edge_pano.geometry.plan import Plan
 from edge_pano.geometry.rig import Rig, require_same_shape
 from edge_pano.media.frame import Frame, Reader

@@ -1,19 +1,32 @@
 """What every camera is: a map from rays to pixels and back. Axes and pixel centres are in docs/conventions.md."""
 
 from abc import abstractmethod
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
 
 C = TypeVar("C", bound="Camera")
 MAX_SIDE = 32_000  # OpenCV's remap indexes with 16 bits
-Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
-Size = tuple[Side, Side]  # width, height
+MODELS: dict[str, type["Camera"]] = {}  # every subclass, by the name that files and bundles know it by
 Mapped = tuple[np.ndarray, np.ndarray]  # pixels or rays, and which of them are valid
+
+
+def _sides(size: object) -> object:
+    if not isinstance(size, str):
+        return size
+    sides = size.lower().replace("×", "x").split("x")
+    if len(sides) != 2:
+        raise ValueError("expected WIDTHxHEIGHT, as in 3840x1920")
+    return sides
+
+
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_sides)]  # width, height; or the text WxH
 
 
 class Camera(Value):
@@ -22,15 +35,20 @@ class Camera(Value):
     model: str
     size: Size
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if isinstance(name := cls.model_fields["model"].default, str):
+            MODELS.setdefault(name, cls)
+
     def project(self, rays: ArrayLike) -> Mapped:
         """Rays (..., 3) of any length -> pixels (..., 2), and whether the camera sees each inside its frame."""
         with np.errstate(all="ignore"):
-            pixels, valid = self._project(as_floats(rays))
+            pixels, valid = self._project(as_points(rays, 3))
         return pixels, valid & self.contains(pixels)
 
     def unproject(self, pixels: ArrayLike) -> Mapped:
         """Pixels (..., 2) -> unit rays (..., 3), and whether each is a pixel of the frame that sees something."""
-        pixels = as_floats(pixels)
+        pixels = as_points(pixels, 2)
         with np.errstate(all="ignore"):
             rays, valid = self._unproject(pixels)
         return rays, valid & self.contains(pixels)
@@ -64,9 +82,11 @@ class Camera(Value):
         return False
 
 
-def as_floats(values: ArrayLike) -> np.ndarray:
-    """float32 stays, since tables are built in it; anything else becomes float64."""
+def as_points(values: ArrayLike, length: int) -> np.ndarray:
+    """(..., length). float32 stays, since tables are built in it; anything else becomes float64."""
     array = np.asarray(values)
+    if array.shape[-1:] != (length,) or array.dtype.kind not in "iuf":
+        raise InputError(f"got {array.dtype} values of the shape {array.shape}; expected numbers of (N, {length})")
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 

@@ -9,12 +9,11 @@ import numpy as np
 from edge_pano.common.errors import InputError
 from edge_pano.geometry import views
 from edge_pano.geometry.angles import as_matrix, rotation
-from edge_pano.geometry.camera import MAX_SIDE
 from edge_pano.geometry.lenses.equirect import Equirect, Raw
 from edge_pano.geometry.lenses.pinhole import Pinhole
-from edge_pano.geometry.rig import Mounted, Rig, require_same_shape
+from edge_pano.geometry.rig import Mounted, Rig, checked, require_same_shape
 from edge_pano.geometry.stretching import Stretch, stretch_between, stretch_blocks
-from edge_pano.geometry.tables import Lookup, Table, build_table, own_lens
+from edge_pano.geometry.tables import Lookup, Table, build_lookup, build_table, own_lens
 from edge_pano.geometry.view import View
 
 CUBE_FOV_DEG = 100  # faces overlap, so that their edges can be blended
@@ -31,13 +30,10 @@ class Plan:
     def __init__(self, rig: Rig, view: View, mask: np.ndarray | None = None) -> None:
         if isinstance(rig.cameras[0].lens, Raw) and (view.band or view.layout != "camera"):
             raise InputError("a raw camera has no known angles; drop --band and --layout, or give its --camera")
-        if max(rig.size) > MAX_SIDE:
-            raise InputError(f"the frames come to {rig.size[0]}×{rig.size[1]}; the limit is {MAX_SIDE} a side")
-        self.rig, self.view = rig, view
+        self.rig, self.view = checked(rig), view
         self.usable = None if mask is None else usable_pixels(mask, rig)
         self.views = Rig.stacked(self._choose_views())
-        if max(self.views.size) > MAX_SIDE:
-            raise InputError(f"the views come to over {MAX_SIDE} pixels a side; lower --pixels-per-degree")
+        views.require_room(*self.views.size)
         self.output = self._choose_output()
 
     def _choose_views(self) -> list[Mounted]:
@@ -68,7 +64,7 @@ class Plan:
         if not self.rig.heights_known:
             raise InputError("--layout ground needs each camera's height; give it in a rig file (docs/cameras.md)")
         # A camera that looks down from 1 m: the vehicle's origin in the middle, forward at the top.
-        side = 2 * round(view.ground_range_m / view.ground_cell_m)
+        side = view.ground_cells
         lens = Pinhole.from_fov((side, side), 2 * math.degrees(math.atan(side / 2 * view.ground_cell_m)))
         above = Mounted(lens=lens, level_from_camera=as_matrix(rotation(0, -90)), position_m=(0, -1, 0), plane_m=1)
         return Rig(cameras=(above,))
@@ -110,9 +106,8 @@ class Plan:
         """The views' class ids -> the output's."""
         band, whole = self.view.band, self.scene.all()
         if self.view.layout != "camera":
-            return (whole and stretch_between(self.views, self.output, band)) or build_table(
-                self.views, self.output, blend=False, antialias=False, band_deg=band, usable=self.scene
-            ).nearest()
+            stretch = stretch_between(self.views, self.output, band) if whole else None
+            return stretch or build_lookup(self.views, self.output, band_deg=band, usable=self.scene)
         # Grown a little, so that the rim of a lens is not lost to rounding.
         usable = None if whole else cv2.dilate(self.scene.view(np.uint8), np.ones((7, 7))).view(bool)
         found = stretch_between(self.views, self.rig, band) or stretch_blocks(

@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, field_validator
 
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
-from edge_pano.geometry.angles import IDENTITY, Matrix, Vector, angles_from_rays, as_matrix
-from edge_pano.geometry.camera import Mapped, as_floats
+from edge_pano.geometry.angles import IDENTITY, Matrix, angles_from_rays, as_matrix
+from edge_pano.geometry.camera import MAX_SIDE, Mapped, as_points
 from edge_pano.geometry.lenses import AnyCamera
+from edge_pano.geometry.lenses.equirect import Raw
 
 BLEND_REACH_M = 0.15  # between lenses further apart, parallax would blend a near pedestrian away
 ASPECT_TOLERANCE = 0.01
+MAX_CAMERAS = 64
+MAX_CANVAS_PIXELS = 1 << 28  # 32 cameras of 4K
+Metres = Annotated[float, Field(ge=-1000, le=1000)]
 
 
 class Mounted(Value):
@@ -23,15 +29,16 @@ class Mounted(Value):
     lens: AnyCamera
     name: str = Field("camera", pattern=r"^\w[\w.-]{0,63}$")  # it becomes a folder's name
     level_from_camera: Matrix = IDENTITY
-    position_m: Vector = (0, 0, 0)  # in the level frame; where heights are known, the ground is y = 0
+    position_m: tuple[Metres, Metres, Metres] = (0, 0, 0)  # in the level frame; with heights, the ground is y = 0
     origin: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
     plane_m: PositiveFloat | None = None  # what it shows lies on a plane this far along its axis, not at infinity
 
     @field_validator("level_from_camera")
     @classmethod
     def _is_a_rotation(cls, matrix: Matrix) -> Matrix:
-        array = np.array(matrix)
-        if not np.allclose(array @ array.T, np.eye(3), atol=1e-3) or np.linalg.det(array) < 0:
+        array = np.clip(matrix, -2, 2)
+        # This norm does not grow when the camera is turned.
+        if np.linalg.norm(array @ array.T - np.eye(3)) > 3e-3 or np.linalg.det(array) < 0:
             raise ValueError("not a rotation matrix")
         return matrix
 
@@ -74,11 +81,16 @@ class Rig(Value):
 
     @classmethod
     def stacked(cls, cameras: Iterable[Mounted], *, separate: bool = False, heights_known: bool = False) -> "Rig":
-        """The cameras one below the other."""
-        placed, top = [], 0
-        for camera in cameras:
-            placed.append(camera.replace(origin=(0, top)))
-            top += camera.lens.size[1]
+        """The cameras one below the other. Separate ones that would be too tall for that stand in columns."""
+        cameras = list(cameras)
+        width, height = (max((camera.lens.size[axis] for camera in cameras), default=1) for axis in (0, 1))
+        too_tall = separate and sum(camera.lens.size[1] for camera in cameras) > MAX_SIDE
+        columns = math.ceil(len(cameras) / (MAX_SIDE // height)) if too_tall else 1
+        placed, tops = [], [0] * columns
+        for index, camera in enumerate(cameras):
+            column = index * columns // len(cameras)
+            placed.append(camera.replace(origin=(column * width, tops[column])))
+            tops[column] += camera.lens.size[1]
         return cls(cameras=tuple(placed), separate=separate, heights_known=heights_known)
 
     @property
@@ -131,7 +143,7 @@ class Rig(Value):
 
     def project(self, rays: ArrayLike) -> Mapped:
         """Level rays (..., 3) -> canvas pixels (..., 2), each in the camera that sees it best."""
-        rays = as_floats(rays)
+        rays = as_points(rays, 3)
         pixels, best = np.zeros((*rays.shape[:-1], 2), rays.dtype), np.full(rays.shape[:-1], -1.0)
         for camera in self.cameras:
             found, valid = camera.lens.project(camera.from_level(rays))
@@ -142,12 +154,38 @@ class Rig(Value):
 
     def unproject(self, pixels: ArrayLike) -> Mapped:
         """Canvas pixels (..., 2) -> level unit rays (..., 3)."""
-        pixels = as_floats(pixels)
+        pixels = as_points(pixels, 2)
         rays, seen = np.zeros((*pixels.shape[:-1], 3), pixels.dtype), np.zeros(pixels.shape[:-1], bool)
         for camera in self.cameras:
             found, valid = camera.lens.unproject(pixels - np.array(camera.origin, pixels.dtype))
             rays, seen = np.where(valid[..., None], camera.to_level(found), rays), seen | valid
         return rays, seen
+
+
+def checked(rig: Rig) -> Rig:
+    """Refuses what cannot be real cameras, or is past the limits. A rig of views, which share names, is not checked."""
+    cameras, (width, height) = rig.cameras, rig.size
+    if len(cameras) > MAX_CAMERAS:
+        raise InputError(f"the rig has {len(cameras)} cameras; the limit is {MAX_CAMERAS}")
+    if max(width, height) > MAX_SIDE or width * height > MAX_CANVAS_PIXELS:
+        raise InputError(
+            f"the cameras' frames together come to {width}×{height}; the limit is {MAX_SIDE} a side and "
+            f"{MAX_CANVAS_PIXELS // 10**6} megapixels. Use smaller frames, and state their size."
+        )
+    for one, other in combinations(cameras, 2):
+        if one.name.lower() == other.name.lower():
+            raise InputError(f"two cameras are named '{one.name}'; give each its own name")
+        if all(a.start < b.stop and b.start < a.stop for a, b in zip(one.area, other.area, strict=True)):
+            raise InputError(f"{one.name} and {other.name} overlap in the frame; give each its own 'origin'")
+    for camera in cameras:
+        if camera.plane_m is not None:
+            raise InputError(f"{camera.name} has a plane_m, which only a map of the ground has")
+        if isinstance(camera.lens, Raw) and len(cameras) > 1:
+            raise InputError(f"{camera.name} is raw, so it has no known angles; in a rig, give it a calibration")
+    return rig
+
+
+CameraRig = Annotated[Rig, AfterValidator(checked)]  # a field that stores real cameras
 
 
 def require_same_shape(size: tuple[int, int], expected: tuple[int, int], what: str) -> None:

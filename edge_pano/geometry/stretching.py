@@ -1,17 +1,18 @@
 """Labels for a frame that is finer than the views: few are looked up, and their rows and columns are repeated."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import cv2
 import numpy as np
 
 from edge_pano.common.values import IGNORE
 from edge_pano.geometry.angles import angles_from_rays
+from edge_pano.geometry.camera import pair
 from edge_pano.geometry.lenses.equirect import Graticule
 from edge_pano.geometry.rig import Mounted, Rig
-from edge_pano.geometry.tables import Band, Lookup, build_table, span
+from edge_pano.geometry.tables import Band, Lookup, build_lookup, span
 
 
 @dataclass(frozen=True)
@@ -74,27 +75,51 @@ def stretch_between(views: Rig, output: Rig, band_deg: Band | None) -> Stretch |
 def stretch_blocks(
     views: Rig, rig: Rig, side: int, band_deg: Band | None, usable: np.ndarray | None
 ) -> Lookup | Stretch:
-    """One lookup for each block of the canvas, of up to `side` pixels a side. Edges of what is seen stay exact."""
-    common = math.gcd(*(each for camera in rig.cameras for each in (*camera.origin, *camera.lens.size)))
-    side = max(each for each in range(1, max(1, side) + 1) if common % each == 0)  # no block lies across two cameras
+    """One lookup for each block of the canvas, of about `side` pixels a side. Edges of what is seen stay exact."""
+    side = min(side, *(length // 2 for camera in rig.cameras for length in camera.lens.size))
+    if side <= 1:
+        return _lookup(views, rig, band_deg, usable)
     width, height = rig.size
-    cells = _lookup(views, rig.resized((width // side, height // side)), band_deg, usable)
-    if side == 1:
-        return cells
-    # Blocks that an edge runs through take a neighbour's lookup, and their pixels are tested one by one.
-    found, numbers = cells.seen, np.arange(1, cells.seen.size + 1, dtype=np.float64).reshape(cells.seen.shape)
-    neighbours = cv2.dilate(numbers * found, None)
-    near, inner = neighbours > 0, cv2.erode(found.view(np.uint8), None, borderValue=0).view(bool)
-    cells.pixels[near & ~found] = cells.pixels.reshape(-1, 2)[neighbours[near & ~found].astype(int) - 1]
-    seen, doubtful = (each.repeat(side, 1).repeat(side, 0) for each in (inner, near & ~inner))
-    v, u = np.divmod(np.flatnonzero(doubtful), width)
-    rays, valid = rig.unproject(np.stack([u, v], -1))
-    latitudes, (low, high) = angles_from_rays(rays)[1], band_deg or (-90, 90)
-    seen[v, u] = valid & (latitudes >= low) & (latitudes <= high)
-    return Stretch(cells, np.arange(height) // side, np.arange(width) // side, seen)
+    coarse = rig.resized((width // side, height // side))
+    cells, seen = _lookup(views, coarse, band_deg, usable), np.zeros((height, width), bool)
+    rows, columns = (_blocks(rig, coarse, axis) for axis in (0, 1))
+    for camera, small in zip(rig.cameras, coarse.cameras, strict=True):
+        down, across = rows[camera.area[0]] - small.origin[1], columns[camera.area[1]] - small.origin[0]
+        # Blocks that an edge runs through take a neighbour's lookup, and their pixels are tested one by one.
+        inner, edge = _grow(cells.pixels[small.area])
+        v, u = np.divmod(np.flatnonzero(edge.take(across, 1)[down]), len(across))
+        rays, valid = camera.lens.unproject(pair(u, v))
+        latitudes, (low, high) = angles_from_rays(camera.to_level(rays))[1], band_deg or (-90, 90)
+        inner.take(across, 1).take(down, 0, seen[camera.area], mode="clip")
+        seen[camera.area][v, u] = valid & (latitudes >= low) & (latitudes <= high)
+    return Stretch(cells, rows, columns, seen)
+
+
+def _blocks(rig: Rig, coarse: Rig, axis: int) -> np.ndarray:
+    """For each row or column of the rig's canvas, that of the coarse one. No block lies across two cameras."""
+    edges = {0: 0}
+    for camera, small in zip(rig.cameras, coarse.cameras, strict=True):
+        fine, few = camera.area[axis], small.area[axis]
+        edges |= {fine.start: few.start, fine.stop: few.stop}
+    places, blocks = zip(*sorted(edges.items()), strict=True)
+    found = np.interp(np.arange(places[-1]) + 0.5, places, blocks).astype(int)
+    for camera, small in zip(rig.cameras, coarse.cameras, strict=True):  # two edges may fall into one block
+        found[camera.area[axis]] = found[camera.area[axis]].clip(small.area[axis].start, small.area[axis].stop - 1)
+    return found
+
+
+def _grow(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Grows what a lookup sees by one cell, in place. Returns its cells that are well inside, and those on its edge."""
+    found = pixels[..., 0] >= 0
+    near = cv2.dilate(found.view(np.uint8), None).view(bool)
+    inner = cv2.erode(found.view(np.uint8), None, borderValue=0).view(bool)
+    v, u = np.nonzero(near & ~found)
+    for down, right in product((-1, 0, 1), repeat=2):
+        row, column = (v + down).clip(0, found.shape[0] - 1), (u + right).clip(0, found.shape[1] - 1)
+        lends = found[row, column]
+        pixels[v[lends], u[lends]] = pixels[row[lends], column[lends]]
+    return inner, near & ~inner
 
 
 def _lookup(views: Rig, output: Rig, band_deg: Band | None, usable: np.ndarray | None = None) -> Lookup:
-    return build_table(
-        views, output, pairing=Mounted.near, blend=False, antialias=False, band_deg=band_deg, usable=usable
-    ).nearest()
+    return build_lookup(views, output, pairing=Mounted.near, band_deg=band_deg, usable=usable)

@@ -103,10 +103,7 @@ class Table:
 
     def nearest(self) -> "Lookup":
         """The heaviest sample's own pixel, for class ids, which must never be interpolated."""
-        pixels = (self.pixels[0] + 0.5).astype(np.int16)
-        np.minimum(pixels[..., 0], self.source_size[0] - 1, out=pixels[..., 0])
-        pixels[~self.seen] = -1
-        return Lookup(pixels, self.source_size)
+        return Lookup(_rounded(self.pixels[0], self.seen, self.source_size), self.source_size)
 
 
 @dataclass(frozen=True)
@@ -157,23 +154,54 @@ def build_table(
     """
     width, height = targets.size
     pixels, weights = [np.zeros((height, width, 2), np.float32)], [np.zeros((height, width), np.float32)]
-    for target in targets.cameras:
-        feeding = [source for source in sources.cameras if pairing(source, target)]
-        columns, step = target.area[1], max(1, CHUNK_PIXELS // target.lens.size[0])
-        for first in range(0, target.lens.size[1] if feeding else 0, step):
-            rows = range(first, min(first + step, target.lens.size[1]))
-            area = slice(target.origin[1] + rows.start, target.origin[1] + rows.stop), columns
-            samples = list(_samples(feeding, target, rows, band_deg, usable))
-            for layer, (found, weight) in enumerate(_ranked(samples, blend)):
-                if layer == len(pixels):
-                    pixels.append(np.zeros_like(pixels[0]))
-                    weights.append(np.zeros_like(weights[0]))
-                pixels[layer][area], weights[layer][area] = found, weight
+    for area, layers in _chunks(sources, targets, pairing, blend, band_deg, usable):
+        for layer, (found, weight) in enumerate(layers):
+            if layer == len(pixels):
+                pixels.append(np.zeros_like(pixels[0]))
+                weights.append(np.zeros_like(weights[0]))
+            pixels[layer][area], weights[layer][area] = found, weight
     # Spares a copy of what is half a gigabyte at 8K.
     places, shares = (np.stack(each) if len(each) > 1 else each[0][None] for each in (pixels, weights))
     wraps = len(sources.cameras) == 1 and sources.cameras[0].lens.wraps
     blocks = choose_blocks(places[0], shares[0] > 0, sources.size, wraps) if antialias else [1] * height
     return Table(places, shares, sources.size, wraps, strips_for(places, shares, blocks, sources.size, wraps))
+
+
+def build_lookup(
+    sources: Rig,
+    targets: Rig,
+    *,
+    pairing: Pairing = any_source,
+    band_deg: Band | None = None,
+    usable: np.ndarray | None = None,
+) -> Lookup:
+    """`build_table(...).nearest()`, in a sixth of the memory."""
+    pixels = np.full((*targets.size[::-1], 2), -1, np.int16)
+    for area, layers in _chunks(sources, targets, pairing, False, band_deg, usable):
+        for found, weight in layers:
+            pixels[area] = _rounded(found, weight > 0, sources.size)
+    return Lookup(pixels, sources.size)
+
+
+def _rounded(pixels: np.ndarray, seen: np.ndarray, source_size: tuple[int, int]) -> np.ndarray:
+    whole = (pixels + 0.5).astype(np.int16)
+    np.minimum(whole[..., 0], source_size[0] - 1, out=whole[..., 0])
+    whole[~seen] = -1
+    return whole
+
+
+def _chunks(
+    sources: Rig, targets: Rig, pairing: Pairing, blend: bool, band_deg: Band | None, usable: np.ndarray | None
+) -> Iterator[tuple[tuple[slice, slice], list[Mapped]]]:
+    """A few rows of a target at a time: their place on its canvas, and their layers of samples."""
+    for target in targets.cameras:
+        feeding = [source for source in sources.cameras if pairing(source, target)]
+        (width, height), top = target.lens.size, target.origin[1]
+        step = max(1, CHUNK_PIXELS // width)
+        for first in range(0, height if feeding else 0, step):
+            rows = range(first, min(first + step, height))
+            samples = list(_samples(feeding, target, rows, band_deg, usable))
+            yield (slice(top + rows.start, top + rows.stop), target.area[1]), _ranked(samples, blend)
 
 
 def _sightings(

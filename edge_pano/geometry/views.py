@@ -7,7 +7,7 @@ import numpy as np
 
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.angles import as_matrix, rays_from_angles, rotation
-from edge_pano.geometry.camera import Camera
+from edge_pano.geometry.camera import MAX_SIDE, Camera
 from edge_pano.geometry.lenses.equirect import Cylinder, Equirect, Graticule, Horizon, Raw
 from edge_pano.geometry.lenses.pinhole import Pinhole
 from edge_pano.geometry.rig import Mounted, Rig
@@ -18,6 +18,7 @@ LEVEL_LENSES: dict[str, Level] = {"equirect": Equirect, "horizon": Horizon, "cyl
 STRIDE = 32  # networks take sides that are a multiple of this
 SEAM_PAD = 32  # pixels of context past a seam
 SQUEEZE = 0.02  # a view may be this much under scale, where that saves a whole stride
+MAX_VIEW_PIXELS = 1 << 26  # of all views together: a whole sphere at the highest scale
 SURVEY_STEP_DEG = 0.5
 CYLINDER_LIMIT_DEG = 70
 TANGENT_FOV_DEG = 92.6
@@ -68,6 +69,15 @@ def _windows(surveys: list[np.ndarray], may_overhang: bool) -> tuple[float, np.n
         ]
         options.append((float(2 * half), np.array([(each.min() - half_step, each.max() + half_step) for each in rows])))
     return min(options, key=lambda option: option[0] * np.ptp(option[1], axis=1).max())
+
+
+def require_room(width: float, height: float) -> None:
+    """Refuses a view, or a canvas of views, that is past the limits."""
+    if not (width <= MAX_SIDE and height <= MAX_SIDE and width * height <= MAX_VIEW_PIXELS):
+        raise InputError(
+            f"the network's views come to {width:.0f}×{height:.0f}; the limit is {MAX_SIDE} a side and "
+            f"{MAX_VIEW_PIXELS // 10**6} megapixels. Lower --pixels-per-degree, or give a --band."
+        )
 
 
 def _side(pixels: float) -> int:

@@ -3,6 +3,7 @@
 import json
 
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
+from edge_pano.geometry.lenses.fov import FieldOfView
 from edge_pano.geometry.lenses.polynomial import AnglePolynomial, KannalaBrandt
 from edge_pano.geometry.lenses.spheres import DoubleSphere, ExtendedUnified
 
@@ -63,7 +64,7 @@ projection_matrix:
 """
 
 
-def ros_echo(roi=(0, 0, 0, 0), k=(200.0, 0.0, 321.5, 0.0, 201.0, 238.5, 0.0, 0.0, 1.0)):
+def ros_echo(roi=(0, 0, 0, 0), k=(200.0, 0.0, 321.5, 0.0, 201.0, 238.5, 0.0, 0.0, 1.0), binning=(0, 0)):
     def items(values):
         return "".join(f"\n- {value}" for value in values)
 
@@ -79,8 +80,8 @@ d:{items(FISHEYE.k)}
 k:{items(k)}
 r:{items([1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0])}
 p:{items([0.0] * 12)}
-binning_x: 0
-binning_y: 0
+binning_x: {binning[0]}
+binning_y: {binning[1]}
 roi:
     x_offset: {roi[0]}
     y_offset: {roi[1]}
@@ -89,6 +90,14 @@ roi:
     do_rectify: false
 ---
 """
+
+
+def ros_ini(f=500, distortion="-0.2 0.05 0.001 -0.002 0.01"):
+    parts = ["# oST version 5.0 parameters", "[image]", "width\n640", "height\n480", "[narrow_stereo]"]
+    parts += [f"camera matrix\n{f} 0 321.5\n0 {f + 1} 238.5\n0 0 1", f"distortion\n{distortion}"]
+    return "\n\n".join(
+        [*parts, "rectification\n1 0 0\n0 1 0\n0 0 1", "projection\n450 0 320 0\n0 450 240 0\n0 0 1 0\n"]
+    )
 
 
 def kalibr(model="pinhole", distortion="equidistant", shape=(), f=200, coefficients=FISHEYE.k, name="cam0", **poses):
@@ -164,10 +173,28 @@ SAMPLES = {
     "opencv fisheye": (opencv(), FISHEYE),
     "opencv pinhole": (opencv(500, "-0.2, 0.05, 0.001, -0.002, 0.01"), PINHOLE.replace(k=(-0.2, 0.05, 0.01))),
     "opencv omnidir": (opencv(500, "-0.2, 0.05, 0.001, -0.002") + "xi: 1.6\n", MEI),
+    "opencv with a flag and a size": (
+        opencv(500, "0.03, -0.01, 0.001, 0", "fisheye_model: true\nimage_size: {width:640, height:480}\n"),
+        KannalaBrandt(**NARROW, k=(0.03, -0.01, 0.001, 0)),
+    ),
     "opencv xml": (OPENCV_XML, FISHEYE),
     "ros file": (ROS_FILE, PINHOLE.replace(k=(-0.2, 0.05, 0.01))),
     "ros echo": (ros_echo() * 2 + "header: [cut off", FISHEYE),
     "ros echo with roi": (ros_echo((20, 40, 600, 400)), FISHEYE.replace(size=(600, 400), cx=301.5, cy=198.5)),
+    "ros echo with binning": (
+        ros_echo((20, 40, 600, 401), binning=(1, 2)),
+        FISHEYE.replace(size=(600, 200), fy=100.5, cx=301.5, cy=99),
+    ),
+    "ros ost.txt": (ros_ini(), PINHOLE.replace(k=(-0.2, 0.05, 0.01))),
+    "ros ost.txt of a fisheye": (ros_ini(200, "0.03 -0.01 0.008 0.00001"), FISHEYE),
+    "kalibr fov": (kalibr("pinhole", "fov", (), 200, [0.9]), FieldOfView(**WIDE, w=0.9)),
+    "basalt fov": (basalt("fov", w=0.9), FieldOfView(**WIDE, w=0.9)),
+    "camodocal with no model_type": (
+        camodocal("", mirror={"xi": 1.6}, distortion=BROWN, projection=dict(gamma1=500, gamma2=501, **CENTRE)).replace(
+            "model_type: \n", ""
+        ),
+        MEI,
+    ),
     "kalibr equidistant": (kalibr(), FISHEYE),
     "kalibr radtan": (kalibr("pinhole", "radtan", (), 500, BROWN.values()), PINHOLE),
     "kalibr omni": (kalibr("omni", "radtan", [1.6], 500, BROWN.values()), MEI),

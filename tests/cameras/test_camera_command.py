@@ -30,8 +30,13 @@ def test_show(cli):
     rear = rig["cameras"][1]
     assert (rear["size"], rear["fov_deg"]) == ([1440, 1440], {"horizontal": 195, "vertical": 195})
     assert (rear["yaw_deg"], rear["pitch_deg"], rear["roll_deg"]) == (-179.6, 0.6, -0.9)
-    Path("copy.json").write_text(json.dumps({"lens": rear["lens"]}))
-    assert load_camera("copy.json") == load_camera(EXAMPLES / "dual_fisheye.yaml#rear")
+
+
+@pytest.mark.parametrize("name", ["dual_fisheye.yaml#rear", "opencv_fisheye.yaml"])
+def test_a_lens_that_is_shown_can_be_pasted_into_a_file(cli, name):
+    (shown,) = json.loads(cli("camera", "show", EXAMPLES / name, "--json").out)["cameras"]
+    Path("copy.json").write_text(json.dumps({"lens": shown["lens"]}))
+    assert load_camera("copy.json") == load_camera(EXAMPLES / name)
 
 
 def test_show_names(cli):
@@ -113,6 +118,15 @@ def test_fit_one_circle(cli):
     assert "--fov" in cli("camera", "fit", path).err
     assert "180.0° (not measured)" in cli("camera", "fit", path, "--fov", 180, "--out", "b.yaml").out
     assert load_camera("b.yaml").project([1, 0, 1e-9])[0] == pytest.approx([627, 236], abs=0.7)
+
+
+def test_large_frames_are_fitted_small_and_described_at_their_own_size(monkeypatch):
+    monkeypatch.setattr("edge_pano.cameras.fitting.WORKING_SIDE", 400)
+    fit = fit_camera(iter([dual_fisheye(panorama(), 650, radius=310)]))
+    rear = fit.entries["rear"]
+    assert (rear.origin, rear.lens.size, fit.fov_deg) == ((650, 0), (650, 650), pytest.approx(195, abs=1))
+    assert (rear.lens.cx, rear.lens.cy) == pytest.approx((324.5, 324.5), abs=1)
+    assert rear.lens.fx == pytest.approx(310 / np.radians(97.5), rel=0.005)
 
 
 def test_fit_invents_nothing(cli):

@@ -80,6 +80,30 @@ def test_what_opencv_itself_writes(suffix):
     assert_same(load_camera(f"camera{suffix}"), PINHOLE)
 
 
+@pytest.mark.parametrize("count", [4, 5, 8, 12, 14])
+def test_every_pinhole_that_opencv_calibrates(count):
+    coefficients = np.array([-0.2, 0.05, 1e-3, -2e-3, 0.01, 0.02, 0.03, 0.04, 4e-3, -1e-3, 2e-3, 3e-3, 0.03, -0.02])
+    lens = load_camera(saved(samples.opencv(500, ", ".join(map(str, coefficients[:count])))))
+    pixels, matrix = pixel_grid(lens.size)[::40, ::40].reshape(-1, 2), [[500, 0, 321.5], [0, 501, 238.5], [0, 0, 1]]
+    rays, valid = lens.unproject(pixels.astype(float))
+    expected = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), np.array(matrix), coefficients[:count])[0]
+    assert valid.all()
+    np.testing.assert_allclose(expected[:, 0], pixels, atol=1e-4)
+
+
+def test_a_rig_file_as_people_write_yaml():
+    saved(samples.OWN, "lens.yaml")
+    text = """cameras:
+      front: &usual {calibration: lens.yaml, size: 320x240, pitch_deg: -2e1, height_m: 1, source: ~}
+      rear: {<<: *usual, yaw_deg: 180, height_m: 1.5, fov_deg: null}
+    """
+    calibration = read_calibration(saved(text))
+    front, rear = calibration.rig.cameras
+    assert front.lens == rear.lens == FISHEYE.resized((320, 240)) and not calibration.sources
+    assert (front.position_m, rear.position_m) == ((0, -1, 0), (0, -1.5, 0))
+    np.testing.assert_allclose(rear.rotation, rotation(180, -20))
+
+
 def test_ocamcalib_puts_rows_first_and_camodocal_columns():
     polynomial, affine = [-200, 0, 1.5e-3, -1e-6, 5e-9], np.array([[1.004, 0.002], [-0.003, 1]])
     other = samples.camodocal(
@@ -216,16 +240,23 @@ BAD = {
     "not those of": "name: front",
     "larger than 1 MB": "a: 1\n" * 300_000,
     "expands to more": BOMB + "camera_matrix: *a29",
-    "recursive": "a: &a [*a]",
-    "nested too deeply": "a: " + "[" * 100_000,
+    "200,000 values": "a: &a [*a]",
+    "nested too deeply": "a: " + "{a: " * 600,
     "DOCTYPE": '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>',
     "not valid YAML": bytes(range(256)),
     "repeats the key 'cam0'": samples.kalibr() * 2,
     "cam0.resolution is missing": samples.kalibr().replace("resolution", "size"),
     "intrinsics has 4 numbers, not 5": samples.kalibr("omni", "radtan"),
-    "'fov' is not one of": samples.kalibr(distortion="fov"),
+    "'equidistant' is not one of": samples.kalibr("omni", shape=[1]),
+    "unknown camera_model 'cube'": samples.kalibr("cube"),
+    "repeats the key 'image_width'": samples.OPENCV_XML.replace("image_height", "image_width"),
+    "stereo pair": samples.ros_ini() * 2,
+    "projection is missing": samples.ros_ini().partition(" 0.01\n")[0],
+    "did you mean 'equisolid'": samples.OWN.replace("kannala-brandt", "equisolld"),
+    "lens.fx: Input should be greater": samples.OWN.replace("fx: 200", "fx: 0"),
+    "'<<' names": samples.OWN + "<<: 3",
     "not a finite number": samples.opencv(coefficients=".nan, 0, 0, 0"),
-    "thin-prism": samples.opencv(500, "0, " * 11 + "0.1"),
+    "or 14 distortion coefficients, not 6": samples.opencv(500, "0, " * 5 + "0.1"),
     "transposed": samples.ros_echo(k=(200, 0, 0, 0, 200, 0, 320, 240, 1)),
     "not been calibrated": samples.ros_echo(k=(0,) * 9),
     "focal length of 1×2 pixels": samples.kalibr(f=1),
@@ -238,6 +269,9 @@ BAD = {
     "b has no position": f"cameras: {{a: {{{ONE}, left_m: 1}}, b: {{{ONE}}}}}",
     "only some cameras": f"cameras: {{a: {{{ONE}, left_m: 1}}, b: {{{ONE}, height_m: 1}}}}",
     "overlap in the frame": f"cameras: {{a: {{{ONE}}}, b: {{{ONE}, origin: [60, 0]}}}}",
+    "named 'a'": f"cameras: {{a: {{{ONE}, left_m: 1}}, A: {{{ONE}, left_m: 2}}}}",
+    "b is raw": f"cameras: {{a: {{{ONE}, left_m: 1}}, b: {{calibration: raw, size: 64x64, left_m: 2}}}}",
+    "is not a file": "calibration: " + "a" * 5000,
     "should match pattern": f"cameras: {{../a: {{{ONE}}}}}",
 }
 
@@ -258,24 +292,8 @@ def test_no_code_runs():
 @pytest.mark.parametrize("name", TEXTS)
 def test_damaged_files_load_or_are_refused(name):
     chance, pieces = random.Random(name), re.split(r"([-+.\w]+)", TEXTS[name])
-    junk = [
-        "",
-        "0",
-        "-1",
-        "1e308",
-        "-1e308",
-        "1e-320",
-        "1e9",
-        "nan",
-        "9" * 400,
-        "[]",
-        "{}",
-        "[[1]]",
-        "{a: 1}",
-        "x",
-        "\0",
-        ":",
-    ]
+    numbers = ["0", "-1", "1e308", "-1e308", "1e-320", "1e9", "nan", "9" * 400]
+    junk = [*numbers, "", "null", "[]", "{}", "[[1]]", "{a: 1}", "x", "\0", ":"]
     refused = 0
     for _ in range(40):
         damaged = pieces[: chance.randrange(2, len(pieces))] if chance.random() < 0.1 else list(pieces)

@@ -1,7 +1,6 @@
 """One recipe over every lens. OpenCV is the reference where it is right, and the papers' formulas elsewhere."""
 
 import math
-from typing import get_args
 
 import cv2
 import numpy as np
@@ -9,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_pano.geometry.camera import pixel_grid
-from edge_pano.geometry.lenses import AnyCamera
+from edge_pano.common.errors import InputError
+from edge_pano.geometry.camera import MODELS, pixel_grid
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
+from edge_pano.geometry.lenses.fov import FieldOfView
 from edge_pano.geometry.lenses.ideal import Equidistant, Equisolid, Stereographic
 from edge_pano.geometry.lenses.polynomial import AnglePolynomial, KannalaBrandt, Scaramuzza
+from edge_pano.geometry.lenses.prism import ThinPrism
 from edge_pano.geometry.lenses.radial import Radial
 from edge_pano.geometry.lenses.spheres import DoubleSphere, ExtendedUnified
 from edge_pano.geometry.rig import Mounted
@@ -33,7 +34,7 @@ def scaled(lens, plane):
 
 def opencv_pinhole(lens, rays):
     k = [*lens.k, *[0] * 6]
-    coefficients = np.array([*k[:2], *lens.p, *k[2:6]], float)
+    coefficients = np.array([*k[:2], *lens.p, *k[2:6], *getattr(lens, "s", ()), *getattr(lens, "tau", ())], float)
     return cv2.projectPoints(rays, np.zeros(3), np.zeros(3), matrix(lens), coefficients)[0][:, 0]
 
 
@@ -75,6 +76,16 @@ CASES = {
         60,
     ),
     "folding": (RadialTangential(**focal(700), k=(-0.3, 0), p=(4e-3, 3e-3)), opencv_pinhole, 44),
+    "thin prism": (
+        ThinPrism(**focal(800), k=(-0.2, 0.05), p=(2e-3, -1e-3), s=(4e-3, -1e-3, 2e-3, 1e-3), tau=(0.01, -0.008)),
+        opencv_pinhole,
+        45,
+    ),
+    "fov": (
+        FieldOfView(**focal(330), w=0.93),
+        by_angle(lambda t: np.arctan(2 * np.tan(0.465) * np.tan(t)) % np.pi / 0.93),
+        110,
+    ),
     "no distortion": (RadialTangential(**focal(500)), opencv_pinhole, 55),
     "equidistant": (Equidistant(**focal(300), fov_deg=220), by_angle(lambda t: t), 108),
     "equisolid": (Equisolid(**focal(330)), by_angle(lambda t: 2 * np.sin(t / 2)), 120),
@@ -110,7 +121,7 @@ def off_axis(degrees):
 
 
 def test_the_recipe_covers_every_lens():
-    kinds = {kind for kind in get_args(get_args(AnyCamera)[0]) if issubclass(kind, Radial)}
+    kinds = {kind for kind in MODELS.values() if issubclass(kind, Radial)}
     assert kinds == {type(case[0]) for case in CASES.values()}
 
 
@@ -180,6 +191,12 @@ def test_it_stays_a_value_after_use(lens):
     copy = Mounted.model_validate_json(Mounted(lens=lens).model_dump_json()).lens
     copy.unproject([[100.0, 100.0]])
     assert copy == lens and hash(copy) == hash(lens) and copy != lens.replace(cx=1)
+
+
+@pytest.mark.parametrize("rays", [[[1, 0]], np.ones((3, 4)), 1, [["a", "b", "c"]], None])
+def test_what_is_not_rays_is_refused(rays):
+    with pytest.raises(InputError, match=r"expected numbers of \(N, 3\)"):
+        CASES["equidistant"][0].project(rays)
 
 
 def test_kannala_brandt_is_opencvs_fisheye_below_90_degrees():

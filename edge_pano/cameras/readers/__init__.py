@@ -1,44 +1,41 @@
-"""Calibration files, told apart by their content. A new format is one file with `matches` and `read`."""
+"""Calibration files, told apart by their content.
 
+A new format is one file with `matches` and `read`, and one line in READERS.
+"""
+
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from pydantic import ValidationError
 
-from edge_pano.cameras import names
+from edge_pano.cameras.names import named_rig
 from edge_pano.cameras.plausibility import check_lens
-from edge_pano.cameras.readers import (
-    bag,
-    basalt,
-    camodocal,
-    kalibr,
-    kitti360,
-    ocamcalib,
-    opencv,
-    rig_file,
-    ros,
-    woodscape,
-)
+from edge_pano.cameras.readers import bag, rig_file
 from edge_pano.cameras.readers.calibration import Calibration, NeedsSize, Request, from_first, located
-from edge_pano.cameras.readers.document import Fields, read_document
+from edge_pano.cameras.readers.document import Document
 from edge_pano.common.errors import InputError
 from edge_pano.common.urls import without_secrets
-from edge_pano.common.values import explain, unknown
-from edge_pano.geometry.rig import Rig
+from edge_pano.common.values import explain, printable, unknown
+from edge_pano.geometry import names
+from edge_pano.geometry.rig import Rig, checked
 from edge_pano.media.bags.recording import is_bag
 
-READERS = {  # the more particular first
-    "WoodScape": woodscape,
-    "Kalibr": kalibr,
-    "Basalt": basalt,
-    "OCamCalib": ocamcalib,
-    "CamOdoCal": camodocal,
-    "KITTI-360": kitti360,
-    "ROS camera_info": ros,
-    "OpenCV": opencv,
+READERS = {  # the module of each: those of plain lines first, and then the more particular first
+    "OCamCalib": "ocamcalib",
+    "ROS ost.txt": "ros_ini",
+    "WoodScape": "woodscape",
+    "Kalibr": "kalibr",
+    "Basalt": "basalt",
+    "CamOdoCal": "camodocal",
+    "KITTI-360": "kitti360",
+    "ROS camera_info": "ros",
+    "OpenCV": "opencv",
 }
 
 
@@ -53,21 +50,21 @@ def read_calibration(reference: str | Path, size: tuple[int, int] | None = None)
             f"{request.path}#{rig.cameras[0].name}, or place them in a rig file (docs/cameras.md)"
         )
     with _blaming(request.path):
-        for camera in rig.cameras:
+        for camera in checked(rig).cameras:
             check_lens(camera.lens, f"{request.path}#{camera.name}" if len(rig.cameras) > 1 else str(reference))
-        return (
-            calibration if calibration.level else replace(calibration, rig=rig.replace(cameras=from_first(rig.cameras)))
-        )
+        if calibration.level:
+            return calibration
+        return replace(calibration, rig=rig.replace(cameras=from_first(rig.cameras)))
 
 
 def _request(reference: str, folder: Path, size: tuple[int, int] | None) -> Request:
     file, mark, choice = reference.rpartition("#")
     for name, chosen in [(reference, ""), *([(file, choice)] if mark else [])]:
-        if (path := located(name, folder)).is_file() or (path.is_dir() and is_bag(path)):
+        path = located(name, folder)
+        if os.path.exists(path) and (path.is_file() or (path.is_dir() and is_bag(path))):  # noqa: PTH110 (it raises less)
             return Request(path, chosen, size)
-    raise InputError(
-        f"the camera '{folder / reference}' is not a file; expected a calibration, a rig file, {names.EXAMPLES}"
-    )
+    shown = printable(without_secrets(reference) if "://" in reference else str(folder / reference))[:300]
+    raise InputError(f"the camera '{shown}' is not a file; expected a calibration, a rig file, {names.EXAMPLES}")
 
 
 @contextmanager
@@ -77,43 +74,49 @@ def _blaming(path: Path, kind: str = "a calibration") -> Iterator[None]:
             yield
     except NeedsSize:
         raise
-    except ValueError as error:
-        reason = explain(error) if isinstance(error, ValidationError) else str(error)
+    except (ValueError, OSError) as error:
+        reason = explain(error) if isinstance(error, ValidationError) else printable(str(error))
         raise InputError(f"cannot use {path} as {kind}: {without_secrets(reason)}") from None
 
 
 def _read(request: Request, nested: bool) -> Calibration:
     with _blaming(request.path):
         if is_bag(request.path):
-            fields, request = bag.read_fields(request.path, request.choice), replace(request, choice="")
+            document, request = bag.read_message(request.path, request.choice), replace(request, choice="")
         else:
-            fields = read_document(request.path)
-        kind = _kind(fields)
+            document = Document.read(request.path)
+        kind = _kind(document)
     with _blaming(request.path, f"a calibration in {kind}'s format"):
         if kind in READERS:
-            calibration = READERS[kind].read(fields, request)
-        elif nested and any(entry.calibration for entry in rig_file.entries_of(fields).values()):
+            calibration = _reader(kind).read(document, request)
+        elif nested and any(entry.calibration for entry in rig_file.entries_of(document).values()):
             raise ValueError("a file that another refers to cannot refer to a third")
         else:
-            calibration = rig_file.read(fields, request, _resolve)
-        if not request.choice or (kind == "OpenCV" and request.choice in opencv.CHOICES):
-            return calibration
-        cameras = {camera.name: camera for camera in calibration.rig.cameras}
-        if request.choice not in cameras:
-            raise ValueError(unknown("camera", request.choice, [*cameras, *(opencv.CHOICES * (kind == "OpenCV"))]))
-        return replace(
-            calibration, rig=Rig.stacked([cameras[request.choice]], heights_known=calibration.rig.heights_known)
-        )
+            calibration = rig_file.read(document, request, _resolve)
+        return _picked(calibration, request.choice)
 
 
-def _kind(fields: Fields) -> str:
-    kind = next((kind for kind, reader in READERS.items() if reader.matches(fields)), None)
-    if kind is None and not rig_file.matches(fields):
+def _reader(kind: str) -> ModuleType:
+    return import_module(f"{__name__}.{READERS[kind]}")
+
+
+def _kind(document: Document) -> str:
+    kind = next((kind for kind in READERS if _reader(kind).matches(document)), None)
+    if kind is None and not rig_file.matches(document):
         raise ValueError(
-            f"its keys ({', '.join(fields.data)[:120]}) are not those of {', '.join(READERS)} or edge-pano's own "
-            "format, which has 'lens', 'calibration' or 'cameras' (docs/cameras.md)"
+            f"its keys ({', '.join(document.fields.data)[:120]}) are not those of {', '.join(READERS)} or edge-pano's "
+            "own format, which has 'lens', 'calibration' or 'cameras' (docs/cameras.md)"
         )
     return kind or "edge-pano"
+
+
+def _picked(calibration: Calibration, choice: str) -> Calibration:
+    if not choice or choice in calibration.readings:
+        return calibration
+    cameras = {camera.name: camera for camera in calibration.rig.cameras}
+    if choice not in cameras:
+        raise ValueError(unknown("camera", choice, [*cameras, *calibration.readings]))
+    return replace(calibration, rig=Rig.stacked([cameras[choice]], heights_known=calibration.rig.heights_known))
 
 
 def _resolve(reference: str, folder: Path, size: tuple[int, int] | None) -> Calibration:
@@ -123,7 +126,7 @@ def _resolve(reference: str, folder: Path, size: tuple[int, int] | None) -> Cali
     elif size is None:
         raise NeedsSize(f"{reference} fits frames of any size; give one")
     else:
-        calibration = Calibration(names.named_rig(reference, size))
+        calibration = Calibration(named_rig(reference, size))
     if len(calibration.rig.cameras) > 1:
         first = calibration.rig.cameras[0].name
         raise ValueError(f"{reference} has several cameras; pick one from a file, as in FILE#{first}")

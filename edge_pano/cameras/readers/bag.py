@@ -1,12 +1,13 @@
-"""A bag's camera_info, in the fields that the ROS reader takes."""
+"""A bag's camera_info, as the message that the ROS reader takes."""
 
+import json
 from pathlib import Path
 
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document
 from edge_pano.media.bags.recording import Recording
 
 
-def read_fields(path: Path, topic: str) -> Fields:
+def read_message(path: Path, topic: str) -> Document:
     recording = Recording(path)
     topic = recording.choose(topic)
     if (info := recording.camera_info(topic)) is None:
@@ -15,9 +16,8 @@ def read_fields(path: Path, topic: str) -> Fields:
     model = info.distortion_model
     if "image_rect" in topic:  # ROS's name for frames from which the distortion has been taken
         matrix, distortion, model = projection.reshape(3, 4)[:, :3].ravel(), [0] * 5, "plumb_bob"
-    numbers = {"K": matrix, "D": distortion if len(distortion) else [0] * 5, "P": projection}
-    return Fields(
-        {key: " ".join(map(str, values)) for key, values in numbers.items()}
-        | {"width": str(info.width), "height": str(info.height), "distortion_model": model}
-        | {"roi": {key: str(getattr(info.roi, key)) for key in ("x_offset", "y_offset", "width", "height")}}
-    )
+    arrays = {"K": matrix, "D": distortion if len(distortion) else [0] * 5, "P": projection}
+    message = {key: list(map(float, values)) for key, values in arrays.items()} | {"distortion_model": model}
+    message |= {key: int(getattr(info, key)) for key in ("width", "height", "binning_x", "binning_y")}
+    roi = {key: int(getattr(info.roi, key)) for key in ("x_offset", "y_offset", "width", "height")}
+    return Document(json.dumps(message | {"roi": roi}))

@@ -32,11 +32,12 @@ class Calibration:
     rig: Rig
     level: bool = False  # its poses say which way is up; else they hold only between its cameras
     posed: bool = True  # false if it has several cameras and no poses
+    readings: tuple[str, ...] = ()  # what may follow the '#' besides a camera's name, and the reader has acted on
     sources: dict[str, str | Path] = field(default_factory=dict, repr=False)  # a URL may hold a password
 
     @classmethod
-    def of(cls, lens: AnyCamera) -> "Calibration":
-        return cls(Rig(cameras=(Mounted(lens=lens),)))
+    def of(cls, lens: AnyCamera, readings: tuple[str, ...] = ()) -> "Calibration":
+        return cls(Rig(cameras=(Mounted(lens=lens),)), readings=readings)
 
     @classmethod
     def of_chain(cls, lenses: dict[str, AnyCamera], poses: Sequence[np.ndarray] | None) -> "Calibration":
@@ -90,6 +91,4 @@ def focal(size: Sequence[float], fx: float, fy: float, cx: float, cy: float) -> 
 
 def brown(coefficients: Sequence[float]) -> dict[str, Any]:
     """Keywords from OpenCV's order: k1, k2, p1, p2, then k3 to k6."""
-    if any(coefficients[8:]):
-        raise ValueError("thin-prism and tilt coefficients are not supported; calibrate with at most 8")
     return {"k": (*coefficients[:2], *coefficients[4:8]), "p": tuple(coefficients[2:4]) or (0, 0)}

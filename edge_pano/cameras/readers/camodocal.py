@@ -2,7 +2,7 @@
 
 from edge_pano.cameras.readers import ocamcalib
 from edge_pano.cameras.readers.calibration import Calibration, Request, brown, focal
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document, Fields
 from edge_pano.common.values import unknown
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
@@ -11,12 +11,14 @@ from edge_pano.geometry.lenses.polynomial import KannalaBrandt
 MODELS = "pinhole", "pinhole_full", "mei", "kannala_brandt", "scaramuzza"
 
 
-def matches(fields: Fields) -> bool:
-    return fields.first_of("projection_parameters", "poly_parameters") is not None
+def matches(document: Document) -> bool:
+    return document.fields.first_of("projection_parameters", "poly_parameters") is not None
 
 
-def read(fields: Fields, request: Request) -> Calibration:
-    return Calibration.of(_lens(fields, fields.word("model_type"), fields.each("image_width image_height")))
+def read(document: Document, request: Request) -> Calibration:
+    fields = document.fields
+    model = fields.word("model_type") or "mei"  # as CamOdoCal's CameraFactory has it
+    return Calibration.of(_lens(fields, model, fields.each("image_width image_height")))
 
 
 def _lens(fields: Fields, model: str, size: list[float]) -> AnyCamera:

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -10,9 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import yaml
 
-MAX_BYTES = 1 << 20
-MAX_VALUES = 200_000  # once YAML's aliases are expanded
-NUMBER_ROWS = "rows of numbers"  # the one key of a file that holds nothing else
+from edge_pano.common.documents import MAX_TEXT_BYTES, CheckedComposer
 
 
 class Fields:
@@ -33,7 +33,7 @@ class Fields:
     def _value(self, key: str) -> Any:
         if key not in self:
             raise ValueError(f"{self._prefix}{key} is missing")
-        return self._by_key[key.lower()]
+        return self.data.get(key, self._by_key[key.lower()])
 
     def section(self, key: str) -> "Fields":
         return Fields(self._value(key), self._prefix + key)
@@ -46,7 +46,7 @@ class Fields:
 
     def word(self, key: str) -> str:
         """In lower case; empty if it is not there."""
-        value = self._by_key.get(key.lower(), "")
+        value = self._value(key) if key in self else ""
         if not isinstance(value, str):
             raise ValueError(f"{self._prefix}{key} should be one word")
         return value.strip().strip('"').lower()
@@ -70,8 +70,9 @@ class Fields:
 
 
 def _words(value: Any) -> list[str]:
-    if isinstance(value, dict):  # a matrix of OpenCV or ROS
-        return _words(value.get("data", "mapping"))
+    if isinstance(value, dict):  # a size, or a matrix of OpenCV or ROS
+        sized = value.keys() == {"width", "height"}
+        return _words([value["width"], value["height"]] if sized else value.get("data", "a mapping"))
     return value.split() if isinstance(value, str) else [word for item in value for word in _words(item)]
 
 
@@ -84,65 +85,75 @@ def _number(word: str, place: str) -> float:
     raise ValueError(f"{place} holds {word[:40]!r}, which is not a finite number with a decimal point")
 
 
-class _Loader(yaml.BaseLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping, seen = super().construct_mapping(node, deep), set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {key.value[:40]!r}")
-            seen.add(key.value)
-        return mapping
+class Document:
+    """A calibration file's text. Asking for `fields` raises ValueError if it is not YAML, JSON or XML."""
 
+    def __init__(self, text: str) -> None:
+        self.text = "\n".join(text.replace("\xa0", " ").splitlines())
+        self.lines = [line for whole in self.text.split("\n") if (line := whole.partition("#")[0].strip())]
 
-def read_document(path: Path) -> Fields:
-    """YAML (OpenCV's dialect too), JSON, XML or rows of numbers. Raises ValueError if it is none of them."""
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
-    text = "\n".join(content.decode(json.detect_encoding(content), "replace").replace("\xa0", " ").splitlines())
-    rows = [row for line in text.split("\n") if (row := line.partition("#")[0].strip())]
-    try:
-        if rows and rows[0].startswith("<"):
-            return Fields(_parse_xml(text))
-        if rows and re.fullmatch(r"[-+.,\deE\s]*", rows[0]) and not rows[0].startswith("---"):
-            return Fields({NUMBER_ROWS: rows})
-        return Fields(_parse_yaml(text))
-    except (yaml.YAMLError, ElementTree.ParseError) as error:
-        reason = re.sub(r"(?m):\n +.*\n +\^$", "", str(error))  # less the lines that it quotes: one may hold a password
-        raise ValueError(f"it is not valid YAML, JSON or XML: {' '.join(reason.split())[:300]}") from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        with path.open("rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+        if len(content) > MAX_TEXT_BYTES:
+            raise ValueError(f"it is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a calibration")
+        return cls(content.decode(json.detect_encoding(content), "replace"))  # a comment may be in any encoding
+
+    @cached_property
+    def fields(self) -> Fields:
+        try:
+            return Fields(_parse_xml(self.text) if self.text.lstrip().startswith("<") else _parse_yaml(self.text))
+        except (yaml.YAMLError, ElementTree.ParseError) as error:
+            reason = re.sub(r"(?m):\n +.*\n +\^$", "", str(error))  # less the lines it quotes: one may hold a password
+            raise ValueError(f"it is not valid YAML, JSON or XML: {' '.join(reason.split())[:300]}") from None
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
 
 
 def _parse_xml(text: str) -> Any:
     def content(element: ElementTree.Element) -> Any:
-        return {child.tag: content(child) for child in element} if len(element) else element.text or ""
+        if not len(element):
+            return element.text or ""
+        if all(child.tag == "_" for child in element):  # OpenCV's sequence
+            return list(map(content, element))
+        return distinct((child.tag, content(child)) for child in element)
 
     if "<!DOCTYPE" in text:
         raise ValueError("it has a DOCTYPE, which OpenCV never writes and whose entities can exhaust memory")
     return content(ElementTree.fromstring(text.strip()))
 
 
-def _first_document(text: str, tab_widths: tuple[int, ...] = (4, 2, 3)) -> Any:
-    """`ros2 topic echo` prints many documents. A tab is as wide as lines it up with the spaces around it."""
-    try:
-        return next(filter(None, yaml.load_all(text.expandtabs(tab_widths[0]), _Loader)), None)
-    except yaml.YAMLError:
-        if "\t" not in text or len(tab_widths) == 1:
-            raise
-        return _first_document(text, tab_widths[1:])
+def distinct(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A dict in which no value has displaced another."""
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) != value:
+            raise ValueError(f"it repeats the key {key[:40]!r}")
+    return mapping
+
+
+class _Loader(CheckedComposer, yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """With `<<: *shared` merged in, and without the keys that are null."""
+        mapping = super().construct_mapping(node, deep)
+        shared = mapping.pop("<<", [])
+        for defaults in shared if isinstance(shared, list) else [shared]:
+            mapping = Fields(defaults, "what '<<' names").data | mapping
+        return {key: value for key, value in mapping.items() if value not in ("null", "~")}
 
 
 def _parse_yaml(text: str) -> Any:
     text = re.sub(r"(?m)^%YAML.*", "", text)
     text = re.sub(r"(?m)((?:^|[{,])[ \t]*\w+):(?=[-+.\d\[])", r"\1: ", text)  # OpenCV writes {k1:0.5}
-    data = _first_document(text)
-    pending, count = [data], 0
-    while pending:
-        value = pending.pop()
-        count += 1 + (len(value) // 8 if isinstance(value, str) else 0)
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-        if count + len(pending) > MAX_VALUES:
-            raise ValueError(f"it expands to more than {MAX_VALUES:,} values")
-    return data
+    return _first_document(text)
+
+
+def _first_document(text: str, tab_widths: tuple[int, ...] = (4, 2, 3)) -> Any:
+    """`ros2 topic echo` prints many documents. A tab is as wide as lines it up with the spaces around it."""
+    try:
+        return next(filter(None, yaml.load_all(text.expandtabs(tab_widths[0]), _Loader)), None)
+    except yaml.MarkedYAMLError:
+        if "\t" not in text or len(tab_widths) == 1:
+            raise
+        return _first_document(text, tab_widths[1:])

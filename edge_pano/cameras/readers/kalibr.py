@@ -6,25 +6,29 @@ from itertools import accumulate
 import numpy as np
 
 from edge_pano.cameras.readers.calibration import Calibration, Request, brown, focal
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document, Fields
 from edge_pano.common.console import log
+from edge_pano.common.values import unknown
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
+from edge_pano.geometry.lenses.fov import LEAST_W, FieldOfView
 from edge_pano.geometry.lenses.polynomial import KannalaBrandt
 from edge_pano.geometry.lenses.spheres import DoubleSphere, ExtendedUnified
 
-SUPPORTED = "pinhole with radtan, equidistant or none; omni with radtan or none; ds; eucm"
+INTRINSICS = {"pinhole": 4, "omni": 5, "ds": 6, "eucm": 6}  # how many each camera_model has
+SUPPORTED = "pinhole with radtan, equidistant, fov or none; omni with radtan or none; ds; eucm"
 
 
 def _names(fields: Fields) -> list[str]:
     return sorted((key for key in fields.data if re.fullmatch(r"cam\d{1,3}", key)), key=lambda key: int(key[3:]))
 
 
-def matches(fields: Fields) -> bool:
-    return bool(_names(fields))
+def matches(document: Document) -> bool:
+    return bool(_names(document.fields))
 
 
-def read(fields: Fields, request: Request) -> Calibration:
+def read(document: Document, request: Request) -> Calibration:
+    fields = document.fields
     cameras = {name: fields.section(name) for name in _names(fields)}
     lenses = {name: _lens(camera) for name, camera in cameras.items()}
     return Calibration.of_chain(lenses, _poses(list(cameras.values()), request))
@@ -32,8 +36,9 @@ def read(fields: Fields, request: Request) -> Calibration:
 
 def _lens(camera: Fields) -> AnyCamera:
     model, distortion = camera.word("camera_model"), camera.word("distortion_model") or "none"
-    count = {"pinhole": 4, "omni": 5}.get(model, 6)
-    *shape, fx, fy, cx, cy = camera.numbers("intrinsics", count)
+    if model not in INTRINSICS:
+        raise ValueError(unknown("camera_model", model, INTRINSICS))
+    *shape, fx, fy, cx, cy = camera.numbers("intrinsics", INTRINSICS[model])
     common = focal(camera.numbers("resolution", 2), fx, fy, cx, cy)
     if distortion == "none" and "distortion_coeffs" in camera and any(camera.numbers("distortion_coeffs")):
         raise ValueError("it has distortion_coeffs, but no distortion_model")
@@ -42,6 +47,8 @@ def _lens(camera: Fields) -> AnyCamera:
         return Unified(**common, xi=shape[0]) if shape else RadialTangential(**common)
     if model == "pinhole" and distortion in ("equidistant", "equi"):
         return KannalaBrandt(**common, k=tuple(camera.numbers("distortion_coeffs", 4)))
+    if (model, distortion) == ("pinhole", "fov"):  # w's sign changes nothing, and Kalibr allows 0
+        return FieldOfView(**common, w=max(abs(camera.number("distortion_coeffs")), LEAST_W))
     if (model, distortion) == ("ds", "none"):
         return DoubleSphere(**common, xi=shape[0], alpha=shape[1])
     if (model, distortion) == ("eucm", "none"):

@@ -3,16 +3,17 @@
 import numpy as np
 
 from edge_pano.cameras.readers.calibration import Calibration, Request, focal
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.distorted import RadialTangential
 
 
-def matches(fields: Fields) -> bool:
-    return "P_rect_00" in fields
+def matches(document: Document) -> bool:
+    return "P_rect_00" in document.fields
 
 
-def read(fields: Fields, request: Request) -> Calibration:
+def read(document: Document, request: Request) -> Calibration:
+    fields = document.fields
     lenses: dict[str, AnyCamera] = {}
     poses = []
     for number in ("00", "01", "02", "03"):

@@ -1,21 +1,22 @@
 """OCamCalib's calib_results.txt, which puts rows before columns, and has z pointing into the camera."""
 
+import re
 from collections.abc import Sequence
 
 from edge_pano.cameras.readers.calibration import Calibration, Request, focal
-from edge_pano.cameras.readers.document import NUMBER_ROWS, Fields
+from edge_pano.cameras.readers.document import Document, Fields
 from edge_pano.geometry.lenses.polynomial import Scaramuzza
 
 ROWS = "direct polynomial", "inverse polynomial", "centre", "affine parameters", "image size"
 
 
-def matches(fields: Fields) -> bool:
-    return NUMBER_ROWS in fields
+def matches(document: Document) -> bool:
+    return any(re.fullmatch(r"\d[-+.,\deE\s]*", line) for line in document.lines[:1])
 
 
-def read(fields: Fields, request: Request) -> Calibration:
+def read(document: Document, request: Request) -> Calibration:
     """The inverse polynomial only approximates the direct one, and is not used."""
-    rows = fields.data[NUMBER_ROWS]
+    rows = document.lines
     if len(rows) != len(ROWS):
         raise ValueError(f"it has {len(rows)} rows of numbers; expected {len(ROWS)}: {', '.join(ROWS)}")
     named = Fields(dict(zip(ROWS, rows, strict=True)))

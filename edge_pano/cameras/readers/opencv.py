@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from edge_pano.cameras.readers.calibration import Calibration, NeedsSize, Request, brown, focal
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document, Fields
 from edge_pano.common.console import log
 from edge_pano.common.values import unknown
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
+from edge_pano.geometry.lenses.focal import Focal
 from edge_pano.geometry.lenses.polynomial import KannalaBrandt
+from edge_pano.geometry.lenses.prism import ThinPrism
 
 MATRIX_KEYS = "camera_matrix", "cameraMatrix", "intrinsic_matrix", "intrinsic", "mtx", "K", "M"
 DISTORTION_KEYS = (
@@ -20,44 +22,48 @@ SIZE_KEYS = "resolution", "image_size", "imageSize", "cameraResolution", "DIM", 
 CHOICES = "pinhole", "fisheye"
 MODELS = {
     **dict.fromkeys(["pinhole", "plumb_bob", "rational_polynomial", "radtan"], "pinhole"),
-    **dict.fromkeys(["fisheye", "equidistant", "equi", "kannala_brandt"], "fisheye"),
+    **dict.fromkeys(["fisheye", "equidistant", "equi", "kannala_brandt", "kannala-brandt"], "fisheye"),
 }
 
 
-def matches(fields: Fields) -> bool:
-    return fields.first_of(*MATRIX_KEYS) is not None
+def matches(document: Document) -> bool:
+    return document.fields.first_of(*MATRIX_KEYS) is not None
 
 
-def read(fields: Fields, request: Request) -> Calibration:
-    matrix = fields.matrix(fields.first_of(*MATRIX_KEYS) or "", 3, 3)
-    coefficients = fields.numbers(fields.first_of(*DISTORTION_KEYS) or DISTORTION_KEYS[0])
-    size = _size(fields, request, matrix)
+def read(document: Document, request: Request) -> Calibration:
+    return read_fields(document.fields, request)
+
+
+def read_fields(fields: Fields, request: Request, unnamed: str = "") -> Calibration:
+    """`unnamed` is the model where the file names none. Without it, that is guessed."""
+    matrix = fields.matrix(fields.first_of(*MATRIX_KEYS) or MATRIX_KEYS[0], 3, 3)
+    distortion = fields.first_of(*DISTORTION_KEYS) or DISTORTION_KEYS[0]
+    coefficients = fields.numbers(distortion)
+    common = _intrinsics(_size(fields, request, matrix), matrix)
     if "xi" in fields:
-        return Calibration.of(Unified(**_intrinsics(size, matrix), **_brown(coefficients), xi=fields.number("xi")))
-    model = fields.word(fields.first_of("distortion_model", "camera_model") or "model")
+        return Calibration.of(Unified(**common, **brown(fields.numbers(distortion, 4, 5)), xi=fields.number("xi")))
+    model = fields.word(fields.first_of("distortion_model", "camera_model") or "model") or unnamed
     if "fisheye_model" in fields:
-        model = "fisheye" if fields.number("fisheye_model") else "pinhole"
+        model = fields.word("fisheye_model")
+        model = {"0": "pinhole", "false": "pinhole", "1": "fisheye", "true": "fisheye"}.get(model, model)
     if request.choice in CHOICES:
         model = request.choice
-    return Calibration.of(lens_from(size, matrix, coefficients, model or _guess(matrix, coefficients, request)))
+    return Calibration.of(_lens(common, coefficients, model or _guess(matrix, coefficients, request)), CHOICES)
 
 
-def lens_from(
-    size: Sequence[float], matrix: np.ndarray, coefficients: list[float], model: str
-) -> RadialTangential | KannalaBrandt:
+def _lens(common: dict, coefficients: list[float], model: str) -> Focal:
     if model not in MODELS:
         raise ValueError(unknown("distortion model", model, MODELS))
-    if MODELS[model] == "pinhole":
-        return RadialTangential(**_intrinsics(size, matrix), **_brown(coefficients))
-    if len(coefficients) < 4 or any(coefficients[4:]):
-        raise ValueError(f"a fisheye has 4 distortion coefficients, not {len(coefficients)}")
-    return KannalaBrandt(**_intrinsics(size, matrix), k=tuple(coefficients[:4]))
-
-
-def _brown(coefficients: list[float]) -> dict:
+    if MODELS[model] == "fisheye":
+        if len(coefficients) < 4 or any(coefficients[4:]):
+            raise ValueError(f"a fisheye has 4 distortion coefficients, not {len(coefficients)}")
+        return KannalaBrandt(**common, k=tuple(coefficients[:4]))
     if len(coefficients) not in (0, 4, 5, 8, 12, 14):
         raise ValueError(f"expected 4, 5, 8, 12 or 14 distortion coefficients, not {len(coefficients)}")
-    return brown(coefficients)
+    if not any(coefficients[8:]):
+        return RadialTangential(**common, **brown(coefficients))
+    prism: dict = {"s": coefficients[8:12], "tau": coefficients[12:] or (0, 0)}
+    return ThinPrism(**common, **brown(coefficients), **prism)
 
 
 def _intrinsics(size: Sequence[float], matrix: np.ndarray) -> dict:

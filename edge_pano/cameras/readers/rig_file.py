@@ -1,7 +1,7 @@
 """Our own format: one camera, several lenses in one frame, or a rig. docs/cameras.md describes it."""
 
 from collections.abc import Callable
-from itertools import combinations
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,16 +9,15 @@ import yaml
 from pydantic import Field, NonNegativeInt, model_validator
 
 from edge_pano.cameras.readers.calibration import Calibration, NeedsSize, Request, from_first, located
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document
 from edge_pano.common.values import Value
 from edge_pano.geometry.angles import as_matrix, rotation
 from edge_pano.geometry.camera import Size
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.radial import Radial
-from edge_pano.geometry.rig import Mounted, Rig
+from edge_pano.geometry.rig import MAX_CAMERAS, Mounted, Rig
 from edge_pano.media.live.addresses import is_live
 
-MAX_CAMERAS = 64
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 Metres = Annotated[float, Field(ge=-100, le=100)]
 Resolver = Callable[[str, Path, tuple[int, int] | None], Calibration]  # reference, its folder, size -> one camera
@@ -27,7 +26,7 @@ Resolver = Callable[[str, Path, tuple[int, int] | None], Calibration]  # referen
 class Entry(Value):
     lens: AnyCamera | None = None
     calibration: str | None = None  # a file, FILE#cam1, or a name such as fisheye:190
-    size: Size | None = None  # for a calibration that states none
+    size: Size | None = None  # of its frames; a calibration that states another is scaled
     fov_deg: float | None = None
     yaw_deg: Degrees | None = None
     pitch_deg: Degrees | None = None
@@ -57,29 +56,20 @@ class RigFile(Value):
     cameras: dict[str, Entry] = Field(min_length=1, max_length=MAX_CAMERAS)
 
 
-def matches(fields: Fields) -> bool:
-    return any(key in fields.data for key in ("cameras", "lens")) or isinstance(fields.data.get("calibration"), str)
+def matches(document: Document) -> bool:
+    data = document.fields.data
+    return "cameras" in data or "lens" in data or isinstance(data.get("calibration"), str)
 
 
-def entries_of(fields: Fields) -> dict[str, Entry]:
-    if "cameras" in fields.data:
-        return RigFile.model_validate(fields.data).cameras
-    return {"camera": Entry.model_validate(fields.data)}
+def entries_of(document: Document) -> dict[str, Entry]:
+    data = document.fields.data
+    return RigFile.model_validate(data).cameras if "cameras" in data else {"camera": Entry.model_validate(data)}
 
 
-def read(fields: Fields, request: Request, resolve: Resolver) -> Calibration:
-    entries, folder = entries_of(fields), request.path.parent
-    alone = len(entries) == 1
-    found = {}
-    for name, entry in entries.items():
-        try:
-            size = entry.size or (request.size if alone else None)
-            found[name] = Calibration.of(entry.lens) if entry.lens else resolve(entry.calibration or "", folder, size)
-        except NeedsSize:
-            if alone:
-                raise
-            raise ValueError(f"{entry.calibration} states no image size; give {name} 'size: [W, H]'") from None
-    one_frame = any(entry.origin for entry in entries.values())
+def read(document: Document, request: Request, resolve: Resolver) -> Calibration:
+    entries, folder = entries_of(document), request.path.parent
+    alone, one_frame = len(entries) == 1, any(entry.origin for entry in entries.values())
+    found = {name: _calibration_of(name, entry, request, resolve, alone) for name, entry in entries.items()}
     chained = _is_one_chain(list(entries.values()), list(found.values()))
     cameras = [_mount(name, entry, found[name], chained) for name, entry in entries.items()]
     for name, entry in entries.items():
@@ -91,7 +81,6 @@ def read(fields: Fields, request: Request, resolve: Resolver) -> Calibration:
     if chained:
         cameras = from_first(cameras)
     if one_frame:
-        _require_apart(cameras)
         rig = Rig(cameras=tuple(cameras), heights_known=heights_known)
     else:
         rig = Rig.stacked(cameras, separate=not alone, heights_known=heights_known)
@@ -101,6 +90,19 @@ def read(fields: Fields, request: Request, resolve: Resolver) -> Calibration:
         if entry.source
     }
     return Calibration(rig, level=True, sources=sources)
+
+
+def _calibration_of(name: str, entry: Entry, request: Request, resolve: Resolver, alone: bool) -> Calibration:
+    size = entry.size or (request.size if alone else None)
+    try:
+        found = (
+            Calibration.of(entry.lens) if entry.lens else resolve(entry.calibration or "", request.path.parent, size)
+        )
+    except NeedsSize:
+        if alone:
+            raise
+        raise ValueError(f"{entry.calibration} states no image size; give {name} 'size: [W, H]'") from None
+    return replace(found, rig=found.rig.fitted(entry.size)) if entry.size else found
 
 
 def _is_one_chain(entries: list[Entry], found: list[Calibration]) -> bool:
@@ -128,12 +130,6 @@ def _mount(name: str, entry: Entry, found: Calibration, chained: bool) -> Mounte
     )
     origin = entry.origin or (0, 0)
     return Mounted(name=name, lens=lens, level_from_camera=as_matrix(turn), position_m=position, origin=origin)
-
-
-def _require_apart(cameras: list[Mounted]) -> None:
-    for one, other in combinations(cameras, 2):
-        if all(a.start < b.stop and b.start < a.stop for a, b in zip(one.area, other.area, strict=True)):
-            raise ValueError(f"{one.name} and {other.name} overlap in the frame; give each its own 'origin'")
 
 
 def to_yaml(entries: dict[str, Entry]) -> str:

@@ -3,18 +3,20 @@
 import re
 
 from edge_pano.cameras.readers.calibration import LEVEL_FROM_VEHICLE, Calibration, Request, focal, mounted, pose_from
-from edge_pano.cameras.readers.document import Fields
+from edge_pano.cameras.readers.document import Document
 from edge_pano.geometry.lenses.polynomial import AnglePolynomial
 from edge_pano.geometry.rig import Rig
 
 FOV_DEG = 190  # the data set's lenses; the polynomial alone would go on into the frame's black corners
 
 
-def matches(fields: Fields) -> bool:
+def matches(document: Document) -> bool:
+    fields = document.fields
     return isinstance(fields.data.get("intrinsic"), dict) and "cx_offset" in fields.section("intrinsic")
 
 
-def read(fields: Fields, request: Request) -> Calibration:
+def read(document: Document, request: Request) -> Calibration:
+    fields = document.fields
     own = fields.section("intrinsic")
     if own.word("model") not in ("radial_poly", ""):
         raise ValueError(f"the model is '{own.word('model')}'; expected radial_poly")

@@ -1,31 +1,31 @@
-"""One class for each way of mapping rays to pixels. A new lens is one class and one entry in `AnyCamera`."""
+"""One class for each way of mapping rays to pixels. A new lens is one file, and one line in the import below."""
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, SerializeAsAny
 
-from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
-from edge_pano.geometry.lenses.equirect import Cylinder, Equirect, Horizon, Raw
-from edge_pano.geometry.lenses.ideal import Equidistant, Equisolid, Stereographic
-from edge_pano.geometry.lenses.pinhole import Pinhole
-from edge_pano.geometry.lenses.polynomial import AnglePolynomial, KannalaBrandt, Scaramuzza
-from edge_pano.geometry.lenses.spheres import DoubleSphere, ExtendedUnified
+from edge_pano.common.values import unknown
+from edge_pano.geometry.camera import MODELS, Camera
+from edge_pano.geometry.lenses import (  # noqa: F401
+    distorted,
+    equirect,
+    fov,
+    ideal,
+    pinhole,
+    polynomial,
+    prism,
+    spheres,
+)
 
-AnyCamera = Annotated[
-    Equirect
-    | Cylinder
-    | Horizon
-    | Raw
-    | Pinhole
-    | RadialTangential
-    | Equidistant
-    | Equisolid
-    | Stereographic
-    | KannalaBrandt
-    | Unified
-    | ExtendedUnified
-    | DoubleSphere
-    | Scaramuzza
-    | AnglePolynomial,
-    Field(discriminator="model"),
-]
+
+def _of_its_model(lens: object) -> Camera:
+    if isinstance(lens, Camera):
+        return lens
+    if not isinstance(lens, dict) or "model" not in lens:
+        raise ValueError(f"expected the lens's numbers and its 'model', which is one of: {', '.join(MODELS)}")
+    if (name := str(lens["model"])) not in MODELS:
+        raise ValueError(unknown("model", name[:40], MODELS))
+    return MODELS[name].model_validate(lens)
+
+
+AnyCamera = Annotated[SerializeAsAny[Camera], BeforeValidator(_of_its_model)]  # a field that stores any lens

@@ -56,8 +56,9 @@ class Distorted(Radial):
         return self._distort(radius * right, radius * down)
 
     def _unproject(self, pixels: np.ndarray) -> Mapped:
-        if not any(self.p):
-            return super()._unproject(pixels)
+        return self._solve(pixels) if any(self.p) else super()._unproject(pixels)
+
+    def _solve(self, pixels: np.ndarray) -> Mapped:
         x, y, solved = self._undistort(*self.plane_at(pixels))
         squared, xi = x * x + y * y, self._xi
         depth = (xi + np.sqrt(1 + (1 - xi * xi) * squared)) / (1 + squared)
