@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from edge_pano.common.documents import read_yaml
 from edge_pano.common.errors import InputError
 
 V = TypeVar("V", bound="Value")
@@ -46,12 +46,17 @@ def explain(error: ValidationError) -> str:
     message = first["msg"].removeprefix("Value error, ")
     if isinstance(first["input"], str | int | float):
         message += f" (got {first['input']!r:.60})"
-    return f"{place}: {message}" if place else message
+    return printable(f"{place:.200}: {message:.1000}" if place else f"{message:.1000}")
+
+
+def printable(text: str) -> str:
+    """With escapes for what would steer a terminal, and for the bytes of a file's name that are not text."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not one of `known`."""
-    names = list(known)
+    name, names = printable(name[:200]), list(known)
     close = difflib.get_close_matches(name, names, n=1)
     advice = f"did you mean '{close[0]}'?" if close else f"expected one of: {', '.join(names)}"
     return f"unknown {kind} '{name}'; {advice}"
@@ -59,10 +64,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 def read_settings(path: str | Path) -> dict[str, Any]:
     """A YAML (or JSON) file of settings."""
-    try:
-        data = yaml.safe_load(Path(path).read_bytes().expandtabs(4))
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"cannot read the settings in {path}: {error}") from None
+    data = read_yaml(path)
     if not isinstance(data, dict | None):
         raise InputError(f"{path} holds a {type(data).__name__}; expected lines of 'key: value'")
     return data or {}
@@ -70,6 +72,8 @@ def read_settings(path: str | Path) -> dict[str, Any]:
 
 def merge_settings(config: Config, options: Mapping[str, Any], known: Collection[str]) -> tuple[dict[str, Any], str]:
     """`config` under those `options` that are not None, and what to call the two in a message."""
+    if not isinstance(config, str | Path | Mapping | None):
+        raise InputError(f"config is a {type(config).__name__}; expected a YAML file's path, or a mapping of settings")
     in_file = isinstance(config, str | Path)
     merged = read_settings(config) if isinstance(config, str | Path) else dict(config or {})
     merged |= {name: value for name, value in options.items() if value is not None}
