@@ -1,12 +1,17 @@
 """What a model's outputs mean. It travels with the weights, into runs and bundles."""
 
-import colorsys
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, field_validator, model_validator
 
 from edge_pano.common.values import IGNORE, Value
+
+MAX_CLASSES = IGNORE  # labels are bytes, and the last value is for no class
+MAX_NAME_LENGTH = 200
 
 Channel = Annotated[int, Field(ge=0, le=255)]
 Colour = tuple[Channel, Channel, Channel]  # red, green, blue
@@ -36,8 +41,27 @@ CUSTOMARY_COLOURS: dict[str, Colour] = {
 
 
 class Classes(Value):
-    names: tuple[str, ...] = Field(min_length=2, max_length=IGNORE)
+    names: tuple[str, ...]
     colours: tuple[Colour, ...]
+
+    @field_validator("names")
+    @classmethod
+    def _distinct_text(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Scores, checks and metrics go by name, so a class whose name is blank or taken gets its id added."""
+        if not 2 <= len(names) <= MAX_CLASSES:
+            raise ValueError(f"there are {len(names)} classes; expected 2 to {MAX_CLASSES}")
+        distinct: list[str] = []
+        for number, given in enumerate(names):
+            name = given.strip() or f"class {number}"
+            while name in distinct:
+                name += f" ({number})"
+            if len(name) > MAX_NAME_LENGTH or any(unicodedata.category(each) in ("Cc", "Cs") for each in name):
+                raise ValueError(
+                    f"class {number} is called {name!r:.60}; "
+                    f"expected up to {MAX_NAME_LENGTH} characters, and no control characters"
+                )
+            distinct.append(name)
+        return tuple(distinct)
 
     @model_validator(mode="after")
     def _one_colour_each(self) -> "Classes":
@@ -50,11 +74,22 @@ class Classes(Value):
         return cls.parse({"names": names, "colours": default_colours(names)}, origin)
 
 
+def first_term(name: str) -> str:
+    """Without the synonyms that ADE20K lists, as in "road, route", or the id that tells two of one name apart."""
+    return re.split(r", | \(\d+\)", name, maxsplit=1)[0].strip()
+
+
 def default_colours(names: Sequence[str]) -> list[Colour]:
-    return [CUSTOMARY_COLOURS.get(name.lower(), _distinct_colour(index)) for index, name in enumerate(names)]
-
-
-def _distinct_colour(index: int) -> Colour:
-    hue = index * 0.618034 % 1  # steps of the golden ratio never bunch
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.75, (0.95, 0.7, 0.5)[index % 3]))
-    return red, green, blue
+    """The customary ones, and for each other class the colour that is furthest from all those that are taken."""
+    unused = dict(CUSTOMARY_COLOURS)
+    customary = [unused.pop(first_term(str(name)).lower(), None) for name in names]
+    choices = np.mgrid[15:256:30, 15:256:30, 15:256:30].reshape(3, -1).T
+    taken = [(0, 0, 0), (255, 255, 255), *filter(None, customary)]  # in a mask, black and white are no class
+    gaps = np.linalg.norm(choices[:, None] - np.array(taken), axis=-1).min(1)
+    colours = []
+    for colour in customary:
+        if colour is None:
+            colour = tuple(choices[gaps.argmax()].tolist())
+            gaps = np.minimum(gaps, np.linalg.norm(choices - colour, axis=-1))
+        colours.append(colour)
+    return colours
