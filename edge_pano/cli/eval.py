@@ -5,14 +5,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from edge_pano.cli.options import with_view_options
-from edge_pano.cli.run import BackendOption
+from edge_pano.cli.options import BackendOption, with_view_options
 from edge_pano.cli.train import ClassesOption, IdsOption
 
 
 @with_view_options
 def evaluate(
-    bundle_or_model: Annotated[str, Argument(help="A bundle, a run, a Hugging Face id or folder, or file.py:factory.")],
+    bundle_or_model: Annotated[
+        str, Argument(help="A bundle, a run, a Hugging Face id or folder, an .onnx or .pth file, or file.py:factory.")
+    ],
     images: Annotated[Path, Argument(help="An image, a video, a folder of them or a rig file. Alone, a data set.")],
     labels: Annotated[
         Path | None, Argument(help="A folder with one PNG of true class ids for each image; 255 is ignored.")

@@ -1,6 +1,7 @@
 """Agreement between two label maps, summed over any number of frames."""
 
 import math
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from edge_pano.common.values import IGNORE
 
 BOUNDARY_WIDTH = 0.005  # of the picture's diagonal
+STRIP_PIXELS = 1 << 22  # counted at a time, which bounds memory; OpenCV's counts are float32, and exact to 2**24
 
 
 class Confusion:
@@ -20,9 +22,8 @@ class Confusion:
     def add(self, predicted: np.ndarray, truth: np.ndarray) -> None:
         if predicted.shape != truth.shape:
             raise ValueError(f"the prediction is {predicted.shape}, but the truth is {truth.shape}")
-        labelled = truth != IGNORE
-        pairs = truth[labelled].astype(np.uint16) << 8 | predicted[labelled].astype(np.uint16)
-        self._pairs += np.bincount(pairs, minlength=self._pairs.size).reshape(self._pairs.shape)
+        for rows in _strips(truth):
+            self._pairs += _count_pairs(truth[rows], predicted[rows])
 
     @property
     def _counts(self) -> np.ndarray:
@@ -32,6 +33,10 @@ class Confusion:
     def pixels(self) -> int:
         """How many had a true class."""
         return int(self._counts.sum())
+
+    @property
+    def hits(self) -> int:
+        return int(self._counts.trace())
 
     @property
     def iou(self) -> np.ndarray:
@@ -48,8 +53,12 @@ class Confusion:
         return self._counts.sum(1) / max(self.pixels, 1)
 
     @property
+    def predicted_share(self) -> np.ndarray:
+        return self._counts.sum(0)[: self._class_count] / max(self.pixels, 1)
+
+    @property
     def accuracy(self) -> float:
-        return float(self._counts.trace() / max(self.pixels, 1))
+        return self.hits / max(self.pixels, 1)
 
 
 class ZoneCounts:
@@ -59,8 +68,9 @@ class ZoneCounts:
         self._counts = np.zeros((3, 256, 256), np.int64)  # hits, true and predicted pixels, by zone and id
 
     def add(self, predicted: np.ndarray, truth: np.ndarray, zones: np.ndarray) -> None:
-        labelled = truth != IGNORE
-        self._counts += _tally(predicted, truth, labelled, labelled, zones)
+        for rows in _strips(truth):
+            labelled = truth[rows] != IGNORE
+            self._counts += _tally(predicted[rows], truth[rows], labelled, labelled, zones[rows])
 
     def miou(self, zones: slice) -> float | None:
         """Of these zones together, 0 to 1. None if nothing in them is labelled."""
@@ -74,9 +84,14 @@ class Boundaries:
         self._counts = np.zeros((3, 256), np.int64)
 
     def add(self, predicted: np.ndarray, truth: np.ndarray) -> None:
-        predicted = np.where(truth == IGNORE, truth, predicted)
-        near_predicted, near_true = _near_another_class(predicted), _near_another_class(truth)
-        self._counts += _tally(predicted, truth, near_predicted, near_true, np.zeros_like(truth))[:, 0]
+        reach = max(1, round(BOUNDARY_WIDTH * math.hypot(*truth.shape)))
+        for rows in _strips(truth):
+            above = min(reach, rows.start)
+            around, own = slice(rows.start - above, rows.stop + reach), slice(above, above + rows.stop - rows.start)
+            sides = np.where(truth[around] == IGNORE, truth[around], predicted[around]), truth[around]
+            near_predicted, near_true = (_near_another_class(labels, reach)[own] for labels in sides)
+            one_zone = np.zeros_like(truth[rows])
+            self._counts += _tally(predicted[rows], truth[rows], near_predicted, near_true, one_zone)[:, 0]
 
     @property
     def miou(self) -> float | None:
@@ -84,8 +99,20 @@ class Boundaries:
         return _mean_iou(self._counts)
 
 
-def _near_another_class(labels: np.ndarray) -> np.ndarray:
-    window = np.ones((2 * max(1, round(BOUNDARY_WIDTH * math.hypot(*labels.shape))) + 1,) * 2, np.uint8)
+def _strips(labels: np.ndarray) -> Iterator[slice]:
+    step = max(1, STRIP_PIXELS * len(labels) // max(labels.size, 1))
+    return (slice(top, top + step) for top in range(0, len(labels), step))
+
+
+def _count_pairs(first: np.ndarray, second: np.ndarray, where: np.ndarray | None = None) -> np.ndarray:
+    """(256, 256): how many pixels have each pair of values."""
+    maps = [np.ascontiguousarray(each, np.uint8).reshape(len(each), -1) for each in (first, second)]
+    mask = None if where is None else where.view(np.uint8)
+    return cv2.calcHist(maps, [0, 1], mask, [256] * 2, [0, 256] * 2).astype(np.int64)
+
+
+def _near_another_class(labels: np.ndarray, reach: int) -> np.ndarray:
+    window = np.ones((2 * reach + 1,) * 2, np.uint8)
     # 255 is never the least id; after adding 1 it wraps to 0, and is never the greatest.
     least, greatest = cv2.erode(labels, window), cv2.dilate(labels + np.uint8(1), window) - np.uint8(1)
     return (least != greatest) & (labels != IGNORE)
@@ -96,8 +123,7 @@ def _tally(
 ) -> np.ndarray:
     """(3, zones, ids): the hits, the truth's pixels and the prediction's, each where they count."""
     sides = (truth, in_truth & in_predicted & (predicted == truth)), (truth, in_truth), (predicted, in_predicted)
-    counts = [cv2.calcHist([zones, ids], [0, 1], where.view(np.uint8), [256] * 2, [0, 256] * 2) for ids, where in sides]
-    return np.array(counts, np.int64)
+    return np.array([_count_pairs(zones, ids, where) for ids, where in sides])
 
 
 def _iou(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:

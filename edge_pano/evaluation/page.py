@@ -13,7 +13,7 @@ from edge_pano.evaluation.scores import Scores
 from edge_pano.media.overlay import draw_overlay
 from edge_pano.storage.classes import Classes
 
-PICTURE_WIDTH = 1000
+PICTURE_SIDE = 1000
 WRONG_COLOUR = (255, 0, 60)
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -42,7 +42,8 @@ class Shown(NamedTuple):
 
     def shrunk(self) -> "Shown":
         height, width = self.truth.shape
-        size = min(width, PICTURE_WIDTH), max(1, round(height * min(1, PICTURE_WIDTH / width)))
+        scale = min(1, PICTURE_SIDE / max(width, height))
+        size = max(1, round(width * scale)), max(1, round(height * scale))
         ways = cv2.INTER_AREA, cv2.INTER_NEAREST_EXACT, cv2.INTER_NEAREST_EXACT
         return Shown(*(cv2.resize(each, size, interpolation=way) for each, way in zip(self, ways, strict=True)))
 

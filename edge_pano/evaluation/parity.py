@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.metrics import Confusion
 from edge_pano.evaluation.scores import aligned
 from edge_pano.storage.bundle import Agreement
@@ -16,13 +15,12 @@ LEAST_IOU = 0.8
 
 def compare(name: str, pairs: Iterable[tuple[np.ndarray, np.ndarray]], classes: Classes) -> Agreement:
     """`pairs` are a graph's labels and the float model's, frame by frame. Where the latter are 255, nothing counts."""
-    confusion, frames, predicted = Confusion(len(classes.names)), 0, np.zeros(256)
+    confusion, frames = Confusion(len(classes.names)), 0
     for labels, expected in pairs:
         confusion.add(labels, expected)
-        predicted += np.bincount(labels[expected != IGNORE], minlength=256)
         frames += 1
     # A class that appears from nowhere is as wrong as one that vanishes.
-    common = np.maximum(confusion.truth_share, predicted[: len(classes.names)] / max(predicted.sum(), 1)) >= LEAST_SHARE
+    common = np.maximum(confusion.truth_share, confusion.predicted_share) >= LEAST_SHARE
     return Agreement(
         name=name,
         frames=frames,

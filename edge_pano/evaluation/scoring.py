@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from functools import cache, partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from edge_pano.common.console import progress_bar
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import IGNORE
+from edge_pano.common.values import IGNORE, printable
 from edge_pano.evaluation.metrics import Boundaries, Confusion, ZoneCounts
 from edge_pano.evaluation.page import Shown, render_page
 from edge_pano.evaluation.scores import Scores
@@ -55,22 +56,22 @@ def score(
     if report and report.exists():
         raise InputError(f"{report} already exists, and nothing is overwritten; name a new file, such as eval.html")
     truths, count = Truth(labels, images, classes, ids, protocol), 0
-    tally = _Tally(truths.classes)
+    tally = _Tally(truths.classes, keeps_pictures=report is not None)
     with progress_bar() as bar, closing(prefetch(images.frames())) as frames:
         for frame in bar.track(frames, images.count, description="scoring"):
-            for camera, own, zones, picture in _parts(segment(frame), frame):
-                predicted, truth = truths.beside(own, frame, camera)
+            for part in _parts(segment(frame), frame):
+                predicted, truth = truths.beside(part.labels, frame, part.camera)
                 if ignore is not None:
-                    truth[resized_mask(_by_camera(ignore)[camera], (truth.shape[1], truth.shape[0]))] = IGNORE
-                tally.add(f"{camera}/{frame.name}".lstrip("/"), Shown(picture, predicted, truth), zones)
+                    truth[resized_mask(_by_camera(ignore)[part.camera], (truth.shape[1], truth.shape[0]))] = IGNORE
+                tally.add(printable(f"{part.camera}/{frame.name}".lstrip("/")), predicted, truth, part)
             count += 1
     if not tally.confusion.pixels:
         raise InputError(f"every pixel in {labels} is {IGNORE} (unlabelled) or masked, so there is nothing to score")
     scores = tally.scores(count)
     if report:
         require_unused(report)
-        page = render_page(report.stem, scores, truths.classes, [shown for *_, shown in tally.worst])
-        write_atomically(report, page.encode(errors="replace"))  # a file's name need not be valid text
+        shown = [each.shown for each in tally.worst if each.shown]
+        write_atomically(report, render_page(printable(report.stem), scores, truths.classes, shown))
     return scores
 
 
@@ -78,37 +79,57 @@ def _by_camera(labels: Labels) -> Mapping[str, np.ndarray]:
     return labels if isinstance(labels, dict) else {"": labels}
 
 
-def _parts(
-    result: Labels | Placed, frame: Frame
-) -> Iterator[tuple[str, np.ndarray, dict[str, np.ndarray], np.ndarray]]:
-    """Each map that has a mask of its own: its camera's name, its labels, its zones and its picture."""
+class _Part(NamedTuple):
+    """A map of labels that has a mask of its own."""
+
+    camera: str
+    labels: np.ndarray
+    zones: dict[str, np.ndarray]
+    picture: Callable[[], np.ndarray]  # only the page needs it
+
+
+def _parts(result: Labels | Placed, frame: Frame) -> Iterator[_Part]:
     if isinstance(result, np.ndarray | dict):
         for name, labels in _by_camera(result).items():
-            yield name, labels, {}, _by_camera(frame.image).get(name, np.zeros((*labels.shape, 3), np.uint8))
+            picture = _by_camera(frame.image).get(name, np.zeros((*labels.shape, 3), np.uint8))
+            yield _Part(name, labels, {}, picture.view)
         return
-    rig, picture = result.plan.output, result.picture()
+    rig, whole = result.plan.output, cache(result.picture)
     zones = {} if result.plan.view.layout == "ground" else zones_of(rig)
     for name, area in ({each.name: each.area for each in rig.cameras} if rig.separate else {"": np.s_[:, :]}).items():
-        yield name, result.labels[area], {kind: places[area] for kind, places in zones.items()}, picture[area]
+        own_zones = {kind: places[area] for kind, places in zones.items()}
+        yield _Part(name, result.labels[area], own_zones, partial(lambda area: whole()[area], area))
+
+
+class _Poor(NamedTuple):
+    accuracy: float
+    name: str
+    shown: Shown | None
 
 
 class _Tally:
-    def __init__(self, classes: Classes) -> None:
+    """Its size does not grow with the frames."""
+
+    def __init__(self, classes: Classes, keeps_pictures: bool) -> None:
         self.names, self.confusion, self.boundaries = classes.names, Confusion(len(classes.names)), Boundaries()
         self.zones: dict[str, ZoneCounts] = defaultdict(ZoneCounts)
-        self.worst: list[tuple[float, str, Shown]] = []
+        self.worst: list[_Poor] = []
+        self._keeps_pictures = keeps_pictures
 
-    def add(self, name: str, shown: Shown, zones: dict[str, np.ndarray]) -> None:
-        _, predicted, truth = shown
+    def add(self, name: str, predicted: np.ndarray, truth: np.ndarray, part: _Part) -> None:
+        hits, labelled = self.confusion.hits, self.confusion.pixels
         self.confusion.add(predicted, truth)
+        hits, labelled = self.confusion.hits - hits, self.confusion.pixels - labelled
         self.boundaries.add(predicted, truth)
-        for kind, places in zones.items():
+        for kind, places in part.zones.items():
             self.zones[kind].add(predicted, truth, places)
-        if labelled := np.count_nonzero(truth != IGNORE):
-            accuracy = 100 * np.count_nonzero((predicted == truth) & (truth != IGNORE)) / labelled
-            if len(self.worst) < WORST_FRAMES or accuracy < self.worst[-1][0]:
-                self.worst = sorted([*self.worst, (accuracy, name, shown.shrunk())], key=lambda each: each[0])
-                del self.worst[WORST_FRAMES:]
+        if not labelled:
+            return
+        accuracy = 100 * hits / labelled
+        if len(self.worst) < WORST_FRAMES or accuracy < self.worst[-1].accuracy:
+            shown = Shown(part.picture(), predicted, truth).shrunk() if self._keeps_pictures else None
+            ranked = sorted([*self.worst, _Poor(accuracy, name, shown)], key=lambda each: each.accuracy)
+            self.worst = ranked[:WORST_FRAMES]
 
     def scores(self, frames: int) -> Scores:
         percent, boundary = 100 * self.confusion.iou, self.boundaries.miou
@@ -123,7 +144,7 @@ class _Tally:
             by_direction=self._by_zone("direction"),
             by_latitude=self._by_zone("latitude"),
             confusion=self.confusion.matrix[np.ix_(present, [*present, -1])].tolist(),
-            worst={name: accuracy for accuracy, name, _ in self.worst},
+            worst={each.name: each.accuracy for each in self.worst},
         )
 
     def _by_zone(self, kind: str, outwards: bool = False) -> dict[str, float]:

@@ -94,6 +94,15 @@ def test_the_boundary_score_sees_a_shift_that_miou_hardly_does():
     assert scores.miou > 99 and scores.boundary_miou == pytest.approx(100 / 3)
 
 
+@pytest.mark.parametrize("strip_rows", [1, 7])
+def test_counting_in_strips_changes_no_score(strip_rows, monkeypatch):
+    blocks = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 255]), (2, 4, 60))
+    predicted, truth = blocks[0].repeat(10, 0).repeat(10, 1), np.roll(blocks[1].repeat(10, 0).repeat(10, 1), 2, 0)
+    whole = scored(predicted, truth, "equirect")
+    monkeypatch.setattr("edge_pano.evaluation.metrics.STRIP_PIXELS", 600 * strip_rows)
+    assert scored(predicted, truth, "equirect") == whole
+
+
 def test_the_confusion_matrix_has_true_classes_in_rows():
     truth, predicted = np.uint8([[0, 0, 0, 2], [2, 2, 255, 255]]), np.uint8([[0, 2, 2, 2], [255, 2, 1, 1]])
     scores = scored(predicted, truth, "raw")

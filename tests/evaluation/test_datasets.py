@@ -114,6 +114,12 @@ def test_parts_choose_splits_cameras_and_folders():
             open_dataset(data)
 
 
+@pytest.mark.parametrize("data", ["../set/:val", ".:val", "train/..:val", ":val"])
+def test_a_part_may_follow_any_spelling_of_its_folder(data, monkeypatch):
+    monkeypatch.chdir(write_dataset("plain", "set"))
+    assert [pair.image for pair in open_dataset(data).pairs] == sorted(Path.cwd().glob("val/images/*"))
+
+
 def test_a_split_for_scoring_is_never_trained_on_unasked():
     write_dataset("densepass", "dense")
     for use in (open_dataset, Setup().open):
@@ -152,6 +158,12 @@ def test_names_match_in_any_spelling_and_exact_ones_first():
     assert match(["tree", "vegetation", "bus", "car"], ["tree", "vegetation", "Vehicles", "car"]) == [0, 1, 2, 3]
 
 
+def test_names_match_by_the_first_of_their_synonyms():
+    model = Classes.named(["road, route", "person, individual, someone", "car", "car"]).names
+    assert match(["road", "pedestrian", "car"], model) == [0, 1, 2]
+    assert match(model, ["car", "person", "road"]) == [2, 1, 0, 0]
+
+
 def test_a_model_that_shares_no_class_is_refused_unless_its_classes_are_only_numbered():
     write_dataset("plain", "set")
     with pytest.raises(InputError, match=r"no class of .*road.*cat"):
@@ -180,20 +192,51 @@ def test_stray_ids_are_listed_and_the_option_maps_them(cli):
     assert "did you mean 'cityscapes'" in cli(*command, "--ids", "cityscape", code=2).err
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
-    "text", ["void\nroad\nstraße", "\ufeffUnlabeled \r\n road\r\nstraße\r\n\r\n", "2 straße\n\n1: road\n0,ignore\n"]
+    "text",
+    [
+        "# our classes\nvoid\nroad\nstraße",
+        "Unlabeled \r\n road\r\nstraße\r\n\r\n",
+        "2 straße\n\n1: road\n0,ignore\n",
+        '"0";"void"\r"1";"road "\r"2";"straße"',
+    ],
 )
-def test_class_lists_as_people_save_them(text):
-    Path(pair_of([0, 1, 2, 255]), "classes.txt").write_bytes(text.encode())
+def test_class_lists_as_people_save_them(text, encoding):
+    Path(pair_of([0, 1, 2, 255]), "classes.txt").write_bytes(text.encode(encoding))
     dataset = open_dataset("set")
     assert (dataset.classes.names, dataset.labels(0).tolist()) == (("road", "straße"), [[255, 0, 1, 255]])
 
 
-@pytest.mark.parametrize("content", [b"", b"road\n\ncar", b"1 road\n1 car\n2 sky", "road\ncar".encode("utf-16")])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b"road\n\ncar",
+        b"1 road\n1 car\n2 sky",
+        b"stra\xdfe\ncar",
+        b"id,name\n0,road\n1,car",
+        b"road\ncar\x1b",
+        b"a\n" * 10**6,
+    ],
+    ids=range(7),
+)
 def test_unclear_class_lists_are_refused(content):
     Path(pair_of([0, 1]), "classes.txt").write_bytes(content)
     with pytest.raises(InputError, match=r"classes\.txt"):
         open_dataset("set")
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[" * 5000, "7", "[]", "[1]", '{"label": [[]], "label2train": [[0, []]]}'], ids=range(6)
+)
+@pytest.mark.parametrize(
+    ("kind", "file"), [("fdd", "info_fdd.json"), ("stanford-pinhole", "assets/semantic_labels.json")]
+)
+def test_a_sets_damaged_file_of_classes_is_named(kind, file, content):
+    (write_dataset(kind, "set") / file).write_text(content)
+    with pytest.raises(InputError, match=file):
+        open_dataset("set")[0]
 
 
 def test_missing_and_misfitting_files_are_named():

@@ -46,9 +46,10 @@ class Dataset:
 
 def fitting(labels: np.ndarray, shape: tuple[int, ...], mask: Path) -> np.ndarray:
     if labels.shape != shape:
+        turned = ", turned by EXIF as the picture is" if labels.shape[::-1] == shape else ""
         raise InputError(
             f"{mask} is {labels.shape[1]}×{labels.shape[0]}, but its picture is {shape[1]}×{shape[0]}; "
-            "expected true labels of the same size and layout"
+            f"expected true labels of the same size and layout{turned}"
         )
     return labels
 
@@ -66,7 +67,7 @@ def require_masks(masks: list[Path]) -> None:
 
 def numbered_classes(pairs: tuple[Pair, ...]) -> Classes:
     """For masks whose classes have no names. Ids with gaps between them are most likely some data set's own."""
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(4) as pool:
         each_mask = pool.map(lambda pair: np.unique(read_ids(pair.mask, range(IGNORE), {}, "a mask")).tolist(), pairs)
         found = sorted({number for numbers in each_mask for number in numbers} - {IGNORE})
     if len(found) < 2 or found[-1] >= len(found):

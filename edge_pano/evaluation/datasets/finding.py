@@ -73,11 +73,11 @@ class Found:
 
 def split_parts(data: str | Path) -> tuple[Path, tuple[str, ...]]:
     """The folder, and the parts after it. A folder whose name has a colon keeps it."""
-    folder, parts = Path(os.path.abspath(data)), list[str]()  # noqa: PTH100 (links keep their own names)
-    while ":" in folder.name[1:] and not folder.exists():
-        name, _, part = folder.name.rpartition(":")
-        folder, parts = folder.with_name(name), [part, *parts]
-    return folder, tuple(parts)
+    folder, parts = os.path.abspath(data), list[str]()  # noqa: PTH100 (links keep their own names)
+    while ":" in Path(folder).name and not os.path.lexists(folder):
+        folder, _, part = folder.rpartition(":")
+        parts.insert(0, part)
+    return Path(os.path.normpath(folder)), tuple(parts)
 
 
 def find_dataset(data: str | Path) -> Found | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_pano.common.console import log
+from edge_pano.common.documents import read_text
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.datasets.naming import are_placeholders, match
@@ -15,13 +16,6 @@ from edge_pano.media.images import colour_ids, read_ids
 from edge_pano.storage.classes import Classes, Colour
 
 _UNLABELLED = re.compile(r"_*(void|ignored?|unlabell?ed)_*", re.IGNORECASE)
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as that") from None
 
 
 @dataclass(frozen=True)
@@ -36,10 +30,15 @@ class IdTable:
 
     @classmethod
     def listed(cls, path: Path) -> "IdTable":
-        """A text file with a name on each line, from id 0 up; or with `ID NAME` on each."""
-        lines = [line.strip() for line in read_text(path).strip().splitlines()]
-        numbered = [re.fullmatch(r"(\d+)[\s:,]+(.+)", line) for line in lines if line]
-        entries = [(int(each[1]), each[2]) for each in numbered if each] if all(numbered) else list(enumerate(lines))
+        """A text file with a name on each line, from id 0 up; or with `ID NAME` on each. `#` starts a comment line."""
+        text = re.sub(r"(?m)^#.*\n?", "", "\n".join(line.strip() for line in read_text(path).splitlines()))
+        lines = [line.strip('"').strip() for line in text.strip().splitlines()]
+        numbered = {line: re.fullmatch(r'([0-9]{1,9})[\s:,;"]+(.+)', line) for line in lines if line}
+        entries = [(int(each[1]), each[2]) for each in numbered.values() if each]
+        if len(entries) <= len(numbered) / 2:
+            entries = list(enumerate(lines))
+        elif bare := [line for line, found in numbered.items() if not found]:
+            raise InputError(f"{path} has 'ID NAME' on most lines, but not on {bare[0]!r:.60}; add an id, or remove it")
         names = {number: None if _UNLABELLED.fullmatch(name) else name for number, name in entries}
         if "" in names.values() or len(names) < len(entries) or len(names) < 2 or max(names) > IGNORE:
             raise InputError(

@@ -1,6 +1,5 @@
 """What every data set's layout offers. A new one is one subclass, in one file, and its entry in `LAYOUTS`."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from edge_pano.common.documents import read_json
 from edge_pano.common.errors import InputError
 from edge_pano.evaluation.datasets.ids import IdTable
 from edge_pano.media.listing import list_files
@@ -68,8 +68,8 @@ def filed(image: Path, mask: Path, name: str) -> Pair:
     return Pair(image, mask, split_among(folders), tuple(each for each in folders if each.lower() not in SPLITS))
 
 
-def read_json(path: Path, whence: str) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}, which names the classes ({error}); copy it from {whence}") from None
+def read_class_file(path: Path, whence: str) -> Any:
+    """A data set's own JSON file of classes."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing, and it names the classes; copy it from {whence}")
+    return read_json(path, f"copy it from {whence}")

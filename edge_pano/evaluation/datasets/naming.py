@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from edge_pano.common.errors import InputError
-from edge_pano.storage.classes import CUSTOMARY_COLOURS, Classes
+from edge_pano.storage.classes import CUSTOMARY_COLOURS, Classes, first_term
 
 
 class Protocol(NamedTuple):
@@ -58,7 +58,8 @@ def _spelling(name: str) -> str:
 
 
 def _meaning(name: str) -> str:
-    return _SYNONYMS.get(_spelling(name), _spelling(name))
+    word = _spelling(first_term(name))
+    return _SYNONYMS.get(word, word)
 
 
 def same_names(some: Iterable[str], others: Iterable[str]) -> bool:
@@ -75,7 +76,8 @@ def match(names: Sequence[str], targets: Sequence[str]) -> list[int | None]:
     """The place of each name among `targets`. If those are a protocol's classes, its joins apply."""
     joins = next((each.joins for each in PROTOCOLS.values() if same_names(each.names, targets)), {})
     broader = _BROADER | {_meaning(part): _meaning(whole) for whole, parts in joins.items() for part in parts}
-    places = {key(target): place for key in (_meaning, _spelling, str) for place, target in enumerate(targets)}
+    backwards = list(enumerate(targets))[::-1]  # so that the first of several wins
+    places = {key(target): place for key in (_meaning, _spelling, str) for place, target in backwards}
     keys = ([name, _spelling(name), _meaning(name), broader.get(_meaning(name))] for name in names)
     return [next((places[key] for key in each if key in places), None) for each in keys]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.datasets.ids import IdTable
-from edge_pano.evaluation.datasets.layout import Layout, Pair, pictures_in, read_json
+from edge_pano.evaluation.datasets.layout import Layout, Pair, pictures_in, read_class_file
 
 
 class Fdd(Layout):
@@ -19,9 +19,9 @@ class Fdd(Layout):
                     yield Pair(image, self.root / split / "label" / f"{name}.png", split, (found[1],))
 
     def ids(self) -> IdTable:
-        info = read_json(path := self.root / "info_fdd.json", "the data set's archive")
+        info = read_class_file(path := self.root / "info_fdd.json", "the data set's archive")
         try:
-            names = dict(enumerate(map(str, info["label"])))
+            names = dict(enumerate(str(name).strip() for name in info["label"]))
             return IdTable(str(path), {int(own): names.get(to) for own, to in info["label2train"] if 0 <= own < IGNORE})
         except (KeyError, TypeError, ValueError):
             raise InputError(

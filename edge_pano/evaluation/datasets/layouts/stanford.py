@@ -8,13 +8,14 @@ import numpy as np
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.datasets.ids import IdTable
-from edge_pano.evaluation.datasets.layout import Layout, Pair, pictures_in, read_json
+from edge_pano.evaluation.datasets.layout import Layout, Pair, pictures_in, read_class_file
 from edge_pano.media.images import read_image
 
 _NAMES = (
     *("beam", "board", "bookcase", "ceiling", "chair", "clutter", "column"),
     *("door", "floor", "sofa", "table", "wall", "window"),
 )
+_PUBLISHER = "github.com/alexsax/2D-3D-Semantics"
 VAL_AREAS = ("area_5a", "area_5b")  # the first of its three folds
 
 
@@ -37,7 +38,10 @@ class Stanford(Layout):
 
     @cached_property
     def _class_of_object(self) -> np.ndarray:
-        objects = read_json(self.root / "assets/semantic_labels.json", "github.com/alexsax/2D-3D-Semantics")
+        path = self.root / "assets/semantic_labels.json"
+        objects = read_class_file(path, _PUBLISHER)
+        if not (isinstance(objects, list) and objects and all(isinstance(name, str) for name in objects)):
+            raise InputError(f"{path} is not a list of the objects' names; copy it from {_PUBLISHER}")
         kinds = (name.split("_")[0] for name in objects)
         return np.array([_NAMES.index(kind) if kind in _NAMES else IGNORE for kind in kinds], np.uint8)
 

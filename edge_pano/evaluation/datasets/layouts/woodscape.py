@@ -4,7 +4,8 @@ import random
 import re
 from collections.abc import Iterator
 
-from edge_pano.evaluation.datasets.ids import IdTable, read_text
+from edge_pano.common.documents import read_text
+from edge_pano.evaluation.datasets.ids import IdTable
 from edge_pano.evaluation.datasets.layout import Layout, Pair, pictures_in
 
 _NAMES = (None, "road", "lane marking", "curb", "person", "rider", "vehicle", "bicycle", "motorcycle", "traffic sign")
