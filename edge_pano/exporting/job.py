@@ -27,8 +27,9 @@ from edge_pano.runtime.backends import BACKENDS, open_backend
 from edge_pano.runtime.pipeline import network_batch
 from edge_pano.runtime.setup import Paths
 from edge_pano.storage import bundle
-from edge_pano.storage.bundle import Bundle, BundleManifest, Digest, Precision
+from edge_pano.storage.bundle import Bundle, BundleManifest, Precision
 from edge_pano.storage.files import new_folder, require_unused, unused_name
+from edge_pano.storage.manifest import Digest, write_manifest
 from edge_pano.storage.run import Run
 
 RENDERED_FRAMES = 3
@@ -103,7 +104,7 @@ def _fill(folder: Path, model: str | Path, settings: Settings, material: Materia
         checks=tuple(checked.agreement for checked in graphs.values()),
         files={file.name: Digest.of(file) for file in sorted(folder.iterdir())},
     )
-    (folder / bundle.MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+    write_manifest(folder / bundle.MANIFEST, manifest)
 
 
 def _write_graphs(folder: Path, network: ModelProto, graphs: dict[str, Checked], settings: Settings) -> None:

@@ -1,22 +1,24 @@
 """A bundle: the folder that `export` writes. Its layout is in docs/export.md."""
 
-import hashlib
+import os
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field, PositiveInt
+from PIL.JpegImagePlugin import JpegImageFile
+from pydantic import Field, PositiveInt, model_validator
 
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
-from edge_pano.geometry.rig import Rig
-from edge_pano.geometry.view import View
+from edge_pano.geometry.rig import CameraRig
+from edge_pano.geometry.view import StoredView
 from edge_pano.storage.classes import Classes
-from edge_pano.storage.files import read_manifest
-from edge_pano.storage.run import Student
+from edge_pano.storage.manifest import FILE_NAME, MAX_FILES, Digest, damaged, read_manifest
+from edge_pano.storage.run import Run, Student
 
 Precision = Literal["int8", "fp16", "fp32"]  # from the fastest to the safest
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
-FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # never a path, so nothing points outside the bundle
+FileName = Annotated[str, Field(pattern=f"^{FILE_NAME}$")]
+MAX_GRAPH_BYTES = 2 << 30  # ONNX's own limit
 
 MANIFEST = "bundle.json"
 NETWORKS: dict[Precision, str] = {"int8": "int8-tensorrt.onnx", "fp16": "fp16-tensorrt.onnx", "fp32": "fp32.onnx"}
@@ -30,14 +32,9 @@ def reference_names(index: int) -> tuple[str, str]:
     return f"reference-{index}.jpg", f"reference-{index}-labels.png"
 
 
-class Digest(Value):
-    size: int
-    sha256: str
-
-    @classmethod
-    def of(cls, path: Path) -> "Digest":
-        content = path.read_bytes()
-        return cls(size=len(content), sha256=hashlib.sha256(content).hexdigest())
+def is_bundle(path: str | Path) -> bool:
+    """Whole or not."""
+    return any(os.path.lexists(Path(path, name)) for name in (MANIFEST, FUSED, FUSED + WEIGHTLESS))
 
 
 class Agreement(Value):
@@ -61,58 +58,61 @@ class BundleManifest(Value):
     model: str
     status: Literal["unadapted", "adapted", "kept-source"]
     student: Student | None = None
-    view: View
-    rig: Rig  # the view's camera, fitted to the exported frame size
+    view: StoredView
+    rig: CameraRig  # the view's camera, fitted to the exported frame size
     classes: Classes
     precision: Precision
     compact: bool = False  # only the CPU's INT8 network holds the weights
     stride: Literal[1, 2, 4, 8, 16, 32]
     only_batch_shape: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None  # set if the network takes no other
     reference_source: Literal["footage", "rendered"]
-    reference_count: PositiveInt
+    reference_count: int = Field(ge=1, le=MAX_FILES)
     checks: tuple[Agreement, ...] = ()
-    files: dict[FileName, Digest]
+    files: dict[FileName, Digest] = Field(max_length=MAX_FILES)
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        return PRECISIONS[PRECISIONS.index(self.precision) :]
+
+    def graph_name(self, name: str) -> str:
+        return name + WEIGHTLESS if self.compact else name
+
+    @model_validator(mode="after")
+    def _lists_its_files(self) -> "BundleManifest":
+        needed = [self.graph_name(name) for name in (FUSED, *(NETWORKS[each] for each in self.precisions))]
+        needed += [CPU_INT8_NETWORK] if self.precision == "int8" or self.compact else []
+        needed += [name for index in range(self.reference_count) for name in reference_names(index)]
+        for name in needed:
+            if name not in self.files:
+                raise ValueError(f"it does not list {name}")
+        for name, digest in self.files.items():
+            if digest.size > MAX_GRAPH_BYTES:
+                raise ValueError(f"{name} would have {digest.size} bytes; the limit is {MAX_GRAPH_BYTES >> 30} GB")
+        return self
 
 
 class Bundle:
-    """Every path that it hands out has been checked against the manifest."""
+    """Opening checks every file against the manifest, also those that only another back end reads."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
+        if not is_bundle(folder) and Run(folder).exists:
+            raise InputError(f"{folder} is a run, not a bundle; make one of it with `edge-pano export {folder}`")
         self.manifest = read_manifest(self.folder / MANIFEST, BundleManifest, "bundle")
-        self._verified: set[str] = set()
         for name, digest in self.manifest.files.items():
-            if not (self.folder / name).is_file():
-                raise self._damaged(name, "is missing")
-            if (size := (self.folder / name).stat().st_size) != digest.size:
-                raise self._damaged(name, f"is truncated or changed: it has {size} bytes, not {digest.size}")
-
-    def _damaged(self, name: str, problem: str) -> InputError:
-        return InputError(f"{self.folder / name} {problem}; copy or export the bundle again")
-
-    def _file(self, name: str) -> Path:
-        if name not in self._verified:
-            if name not in self.manifest.files:
-                raise self._damaged(MANIFEST, f"does not list {name}")
-            if Digest.of(self.folder / name) != self.manifest.files[name]:
-                raise self._damaged(name, "is damaged: its checksum is not the one in the manifest")
-            self._verified.add(name)
-        return self.folder / name
-
-    def _graph(self, name: str) -> Path:
-        return self._file(name + WEIGHTLESS if self.manifest.compact else name)
+            digest.verify(self.folder / name, "bundle")
 
     @property
     def precisions(self) -> tuple[Precision, ...]:
         """Its own precision, and then the safer ones that it also holds."""
-        return PRECISIONS[PRECISIONS.index(self.manifest.precision) :]
+        return self.manifest.precisions
 
     def network(self, precision: Precision) -> Path:
         """For TensorRT, and as "fp32" for anything: (B, 3, H, W) float32 BGR from 0 to 255 -> float32 logits.
 
         Open this file, and `fused`, with `fusing.sharing.whole_graph`.
         """
-        return self._graph(NETWORKS[precision])
+        return self.folder / self.manifest.graph_name(NETWORKS[precision])
 
     @property
     def cpu_precision(self) -> Precision:
@@ -120,22 +120,26 @@ class Bundle:
 
     @property
     def cpu_network(self) -> Path:
-        return self._file(CPU_INT8_NETWORK) if self.cpu_precision == "int8" else self.network("fp32")
+        return self.folder / CPU_INT8_NETWORK if self.cpu_precision == "int8" else self.network("fp32")
 
     @property
     def fused(self) -> Path:
         """The TensorRT graph for the manifest's precision, rig and view, and the bundle's mask."""
-        return self._graph(FUSED)
+        return self.folder / self.manifest.graph_name(FUSED)
 
     @property
     def mask(self) -> Path | None:
-        return self._file(MASK) if MASK in self.manifest.files else None
+        return self.folder / MASK if MASK in self.manifest.files else None
 
     @property
     def references(self) -> list[tuple[Path, Path]]:
         """Canvases of the manifest's rig, each with the float model's labels in the manifest's view."""
         names = map(reference_names, range(self.manifest.reference_count))
-        return [(self._file(frame), self._file(labels)) for frame, labels in names]
+        pairs = [(self.folder / frame, self.folder / labels) for frame, labels in names]
+        for frame, _ in pairs:
+            if _jpeg_size(frame) != (size := self.manifest.rig.size):
+                raise damaged(frame, f"is not a JPEG of {size[0]}×{size[1]}, the size in {MANIFEST}", "bundle")
+        return pairs
 
     def require_batch_shape(self, shape: tuple[int, int, int]) -> None:
         only = self.manifest.only_batch_shape
@@ -144,3 +148,11 @@ class Bundle:
                 f"this needs {shape[0]} view(s) of {shape[2]}×{shape[1]}, but the network in {self.folder} only takes "
                 f"{only[0]} of {only[2]}×{only[1]}; export the model again with this camera and view"
             )
+
+
+def _jpeg_size(path: Path) -> tuple[int, int] | None:
+    try:
+        with JpegImageFile(path) as header:
+            return header.size
+    except (OSError, SyntaxError):
+        return None

@@ -1,18 +1,13 @@
-"""Writes that either happen whole or not at all, and folders that describe themselves."""
+"""Writes that either happen whole or not at all."""
 
-import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import Value
-
-V = TypeVar("V", bound=Value)
 
 
 def _beside(path: Path) -> Path:
@@ -72,19 +67,3 @@ def unused_name(path: Path) -> Path:
         number += 1
         candidate = path.with_name(f"{path.name}-{number}")
     return candidate
-
-
-def read_manifest(path: Path, kind: type[V], what: str) -> V:
-    """The manifest of a run or a bundle, whose `format_version` defaults to the newest that this release reads."""
-    try:
-        data = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        reason = f"it has no {path.name}" if path.parent.exists() else "it does not exist"
-        raise InputError(f"{path.parent} is not a {what}: {reason}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}); copy or make the {what} again") from None
-    newest = kind.model_fields["format_version"].default
-    version = data.get("format_version") if isinstance(data, dict) else None
-    if version != newest:
-        raise InputError(f"{path} has format version {version}, and this release reads {newest}; upgrade edge-pano")
-    return kind.parse(data, path)

@@ -1,16 +1,30 @@
 """A run: the folder that `adapt` writes. Its layout is in docs/adapting.md."""
 
+import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat
 
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import Value
-from edge_pano.geometry.rig import Rig
-from edge_pano.geometry.view import View
-from edge_pano.storage.files import read_manifest, write_atomically
+from edge_pano.common.values import Value, printable
+from edge_pano.geometry.rig import CameraRig
+from edge_pano.geometry.view import StoredView
+from edge_pano.storage.files import write_atomically
+from edge_pano.storage.manifest import (
+    FILE_NAME,
+    MAX_FILES,
+    Digest,
+    damaged,
+    read_manifest,
+    require_own,
+    require_own_tree,
+    write_manifest,
+)
 
 MANIFEST = "run.json"
 LAST_RUN = Path(".edge-pano/last-run")  # in the directory from which runs are started
+InnerPath = Annotated[str, Field(pattern=f"^(model/({FILE_NAME}/)*)?{FILE_NAME}$")]
 
 
 class Check(Value):
@@ -25,15 +39,15 @@ class Student(Value):
     """Marks an edge student. Its view has its own projection and scale, which the source model must not be given."""
 
     size: str
-    source_pixels_per_degree: float
+    source_pixels_per_degree: PositiveFloat
 
 
 class RunManifest(Value):
     format_version: int = 1
     # "kept-source": the checks failed, so the run holds the weights that it started from.
     status: Literal["unfinished", "adapted", "kept-source"] = "unfinished"
-    view: View
-    rig: Rig  # the view's camera, fitted to the footage
+    view: StoredView
+    rig: CameraRig  # the view's camera, fitted to the footage
     settings: dict[str, Any]
     inputs: dict[str, str]  # digests of the footage and the source model, which a resumed run must match
     student: Student | None = None
@@ -41,6 +55,7 @@ class RunManifest(Value):
     seconds: float = 0
     checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()
+    files: dict[InnerPath, Digest] = Field({}, max_length=MAX_FILES)  # once it has finished: the model and the mask
 
 
 class Run:
@@ -56,19 +71,32 @@ class Run:
 
     @property
     def exists(self) -> bool:
-        return (self.folder / MANIFEST).exists()
+        return os.path.lexists(self.folder / MANIFEST)
 
     def read(self) -> RunManifest:
-        return read_manifest(self.folder / MANIFEST, RunManifest, "run")
+        manifest = read_manifest(self.folder / MANIFEST, RunManifest, "run")
+        for folder in self.model, self.frames, self.work:
+            require_own_tree(folder, "run")
+        require_own(self.mask, "run")
+        return manifest
 
     def read_finished(self) -> RunManifest:
         manifest = self.read()
         if manifest.status == "unfinished":
             raise InputError(f"the run {self.folder} has not finished; repeat its command to resume it")
+        for name, digest in manifest.files.items():
+            digest.verify(self.folder / name, "run")
+        if manifest.files and self.mask.exists() and self.mask.name not in manifest.files:
+            raise InputError(f"{self.mask} was added to the run; move it out, and give it as --mask")
+        if not self.model.exists():
+            raise damaged(self.model, "is missing", "run")
         return manifest
 
     def write(self, manifest: RunManifest) -> None:
-        write_atomically(self.folder / MANIFEST, manifest.model_dump_json(indent=1))
+        """Of a finished run, after its files. Frames get no digest: whoever shares a run may blur or delete them."""
+        paths = [] if manifest.status == "unfinished" else [*sorted(self.model.rglob("*")), self.mask]
+        files = {path.relative_to(self.folder).as_posix(): Digest.of(path) for path in paths if path.is_file()}
+        write_manifest(self.folder / MANIFEST, manifest.replace(files=files))
 
     def remember(self) -> None:
         write_atomically(LAST_RUN, bytes(self.folder.resolve()))
@@ -78,4 +106,6 @@ class Run:
         """The last finished run that was started from this directory."""
         if not LAST_RUN.exists():
             raise InputError("no run has finished from this directory; name a model or a run, or `adapt` first")
-        return cls(LAST_RUN.read_text())
+        if not (run := cls(os.fsdecode(LAST_RUN.read_bytes()))).exists:
+            raise InputError(printable(f"the last run, {run.folder}, has been moved or deleted; name a model or a run"))
+        return run

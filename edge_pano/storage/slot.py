@@ -5,18 +5,20 @@ serves. That file is replaced last, so after a power cut it names the old bundle
 """
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.common.values import Value
-from edge_pano.storage.bundle import MANIFEST, Bundle, Digest
-from edge_pano.storage.files import new_folder, read_manifest, write_atomically
+from edge_pano.storage.bundle import MANIFEST, Bundle
+from edge_pano.storage.files import new_folder
+from edge_pano.storage.manifest import read_manifest, require_own, require_own_tree, write_manifest
 
 KEPT = 3  # promoted bundles: the one that serves, and two to roll back to
 
@@ -29,8 +31,15 @@ class Promoted(Value):
 class SlotState(Value):
     format_version: int = 1
     promoted: tuple[Promoted, ...] = ()  # the newest first
-    last_number: NonNegativeInt = 0  # a number is never used again, so a folder's content never changes
+    last_number: int = Field(0, ge=0, lt=10**9)  # a number is never used again, so a folder's content never changes
     source_model: str | None = None  # the fingerprint of the model from which every round starts
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> "SlotState":
+        numbers = [self.last_number + 1, *(each.number for each in self.promoted)]
+        if numbers != sorted(set(numbers), reverse=True):
+            raise ValueError("the promoted bundles' numbers must fall, from last_number at most")
+        return self
 
 
 class Slot:
@@ -40,10 +49,24 @@ class Slot:
         self.original = Path(folder)
         self._home = self.original / "promoted"
         self._state = self._home / "serving.json"
-        self.references = self._home / "references"
 
     def read(self) -> SlotState:
-        return read_manifest(self._state, SlotState, "list of promotions") if self._state.exists() else SlotState()
+        require_own(self._home, "bundle", folder=True)
+        if not any(self._home.glob(f"*/{MANIFEST}")) and not os.path.lexists(self._state):
+            return SlotState()
+        try:
+            state = read_manifest(self._state, SlotState, "list of promotions")
+        except InputError as error:
+            raise InputError(f"{error}. Deleting {self._home} returns to the bundle as it was exported.") from None
+        for folder in self._folders(state)[:-1]:
+            require_own(folder, "bundle", folder=True)
+        return state
+
+    @property
+    def references(self) -> Path:
+        """The folder of the frames on which promotions are judged. The first promotion makes it."""
+        require_own_tree(folder := self._home / "references", "bundle")
+        return folder
 
     @property
     def serving(self) -> Path:
@@ -102,7 +125,7 @@ class Slot:
         with self._changing() as state:
             for back, folder in enumerate(self._folders(state)[1:], 1):
                 try:
-                    require_whole(Bundle(folder))
+                    Bundle(folder)
                 except InputError as error:
                     log.warning("passing over a damaged bundle: %s", error)
                 else:
@@ -114,39 +137,34 @@ class Slot:
     def _changing(self) -> Iterator[SlotState]:
         from filelock import FileLock  # slow to import, and a service only reads
 
+        require_own(self._home, "bundle", folder=True)
+        require_own(lock := self._home / ".lock", "bundle")
         if not self._state.exists() and any(self._home.glob("[!.]*")):
             raise InputError(f"{self._home} holds files but no {self._state.name}; move it away")
         self._home.mkdir(exist_ok=True)
-        with FileLock(self._home / ".lock"):
+        with FileLock(lock):
             if not self._state.exists():
                 self._write(SlotState())
             yield self.read()
 
     def _write(self, state: SlotState) -> None:
-        write_atomically(self._state, state.model_dump_json(indent=1))
+        write_manifest(self._state, state)
         _flush_folders(self._home)
 
     def _sweep(self, state: SlotState) -> None:
         """Remove the bundles that are no longer listed, and what a power cut left half written."""
-        numbered = {self._home / str(number) for number in range(1, state.last_number + 2)}
         for path in self._home.iterdir():
-            if path.name.startswith(".partial-") or (path in numbered and path not in self._folders(state)):
+            is_numbered = re.fullmatch(r"[1-9][0-9]*", path.name) and int(path.name) <= state.last_number + 1
+            if path.name.startswith(".partial-") or (is_numbered and path not in self._folders(state)):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-def require_whole(bundle: Bundle) -> None:
-    """Every file, also those that only another back end reads."""
-    for name, digest in bundle.manifest.files.items():
-        if Digest.of(bundle.folder / name) != digest:
-            raise InputError(f"{bundle.folder / name} is damaged: its checksum is not the one in the manifest")
 
 
 def copy_bundle(bundle: Bundle, to: Path) -> None:
     with new_folder(to) as folder:
         for name in bundle.manifest.files:
             shutil.copyfile(bundle.folder / name, folder / name)
-        (folder / MANIFEST).write_text(bundle.manifest.model_dump_json(indent=1), "utf-8")
-        require_whole(Bundle(folder))
+        write_manifest(folder / MANIFEST, bundle.manifest)
+        Bundle(folder)  # checks the copy
 
 
 def _flush_folders(*folders: Path) -> None:

@@ -20,7 +20,7 @@ from edge_pano.runtime.engine import Engine
 from edge_pano.runtime.setup import Paths, Setup
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.files import write_atomically
-from edge_pano.storage.slot import Slot, require_whole
+from edge_pano.storage.slot import Slot
 
 NEW_FRAMES = 16
 OUTPUT_KEYS = ("layout", "ground_range_m", "ground_cell_m", "pitch", "roll", "yaw")  # what a label's place means
@@ -53,7 +53,6 @@ def promote(
     with which the bundle is run. `source_model` and `found_mask` are a round's, and the slot remembers them.
     """
     slot, new = Slot(bundle), Bundle(Slot(candidate).serving)
-    require_whole(new)
     serving, original = slot.serving, Bundle(slot.original)
     baselines = {"serving": Bundle(serving)} | ({} if serving == slot.original else {"original": original})
     if new.manifest == baselines["serving"].manifest:

@@ -14,7 +14,8 @@ from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
 from edge_pano.media.listing import list_files
 from edge_pano.media.sources import KINDS
-from edge_pano.storage.files import read_manifest, write_atomically
+from edge_pano.storage.files import write_atomically
+from edge_pano.storage.manifest import read_manifest
 from edge_pano.storage.run import Run
 
 
