@@ -18,7 +18,7 @@ import torch
 import edge_pano
 from edge_pano.adaptation.distortion.fields import jacobians, moved, pixel_centres, round_trip_px
 from edge_pano.adaptation.method import Exhibit
-from edge_pano.adaptation.methods import METHODS
+from edge_pano.adaptation.methods import dada
 from edge_pano.adaptation.methods.dada import Dada
 from edge_pano.evaluation.datasets import open_dataset
 from edge_pano.models.loading import load_model
@@ -71,7 +71,7 @@ def main() -> None:
             print(json.dumps({name: round(value, 3) for name, value in figures.items()}))
             return []
 
-    METHODS["dada"] = Measured
+    dada.Dada = Measured  # type: ignore[misc]
     with tempfile.TemporaryDirectory() as folder:
         for place, index in enumerate(np.random.default_rng(0).permutation(len(data))):
             image, labels = data[index]

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from edge_pano.adaptation.method import Method
-from edge_pano.adaptation.sampling.footage import Footage
+from edge_pano.adaptation.sampling.footage import Footage, Sight
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.metrics import Confusion
-from edge_pano.geometry.rig import Mounted, Rig
+from edge_pano.geometry.rig import Mounted
 from edge_pano.geometry.tables import build_table, own_lens
 from edge_pano.models.segmenter import Segmenter
 from edge_pano.runtime.enlarging import enlarged_argmax
@@ -42,13 +42,30 @@ def _at_size(labels: np.ndarray, like: np.ndarray) -> np.ndarray:
     return cv2.resize(labels, like.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-class _Sight:
-    """The tables from the sheets to some views of them, and from those to the views on which models are compared."""
+class _Viewer:
+    """A model that looks through views of its own. Its labels are carried to the common ones, to be compared."""
 
-    def __init__(self, footage: Footage, views: list[Mounted], common: list[Mounted]) -> None:
-        self.inward, self.count = footage.table_to(views), len(views)
-        rigs = Rig.stacked(views), Rig.stacked(common)
-        self.outward = build_table(*rigs, pairing=own_lens, blend=False, antialias=False).nearest()
+    def __init__(self, model: Segmenter, hardware: Hardware, sight: Sight, common: Sight, mirrored: bool) -> None:
+        self._model, self._hardware, self._sight, self._direction = model, hardware, sight, -1 if mirrored else 1
+        self._outward = build_table(sight.rig, common.rig, pairing=own_lens, blend=False, antialias=False).nearest()
+        self.finite = True
+
+    def segment(self, index: int, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Labels on the common views' canvas, and the features at these flat indices into it."""
+        labels, maps = [], []
+        for image in self._sight.images(index)[:, :, :: self._direction]:
+            logits, features = (each[0].cpu() for each in self._hardware.predict(self._model, image[None]))
+            self.finite &= bool(logits.isfinite().all())
+            found = enlarged_argmax(logits.nan_to_num_()[:, None].numpy(), len(image) // logits.shape[1])
+            labels.append(found[0, :, :: self._direction])
+            maps.append(features.nan_to_num().permute(1, 2, 0).numpy()[:, :: self._direction])
+        canvas = np.concatenate(maps)
+        u, v = (
+            (self._outward.pixels.reshape(-1, 2)[places] / self._outward.source_size * canvas.shape[1::-1])
+            .astype(int)
+            .T
+        )
+        return self._outward.apply(np.concatenate(labels)), canvas[v, u]
 
 
 @torch.no_grad()
@@ -56,35 +73,23 @@ def observe(
     model: Segmenter, footage: Footage, hardware: Hardware, views_at: Callable[[float], list[Mounted]]
 ) -> Observation:
     """`views_at` gives the model's own views at a multiple of its scale."""
-    finite, common = all(tensor.isfinite().all() for tensor in model.parameters()), footage.at_scale(1)
-    usual, smaller = (_Sight(footage, views_at(scale), common) for scale in (1, SECOND_SCALE))
-
-    def segment(index: int, sight: _Sight, direction: int) -> tuple[np.ndarray, np.ndarray]:
-        """Labels on the common views' canvas, and features on that of the model's own."""
-        nonlocal finite
-        labels, maps = [], []
-        for image in np.split(sight.inward.apply(footage.store[index]), sight.count):
-            logits, features = (each.cpu().numpy() for each in hardware.predict(model, image[None, :, ::direction]))
-            finite = finite and np.isfinite(logits).all()
-            found = enlarged_argmax(np.nan_to_num(logits.swapaxes(0, 1)), len(image) // logits.shape[2])
-            labels.append(found[0, :, ::direction])
-            maps.append(np.nan_to_num(features[0]).transpose(1, 2, 0))
-        return sight.outward.apply(np.concatenate(labels)), np.concatenate(maps)
-
-    images, labels, steady, points, table = [], [], [], [], footage.table_to(common)
-    for index in footage.held_out:
-        pictures, shown = footage.draw(index, common, table)
-        scene, (found, features) = np.concatenate(list(shown)), segment(index, usual, 1)
-        steady.append((found == segment(index, smaller, -1)[0])[scene])
-        images.append(pictures)
-        labels.append(np.where(scene, found, np.uint8(IGNORE)).reshape(shown.shape))
-        places = np.random.default_rng(0).choice(np.flatnonzero(scene), FEATURE_POINTS)
-        cells = usual.outward.pixels.reshape(-1, 2)[places] / usual.outward.source_size * features.shape[1::-1]
-        points.append((features[tuple(cells.astype(int).T[::-1])], found.ravel()[places]))
-    features, feature_labels = (np.concatenate(parts) for parts in zip(*points, strict=True))
-    consistency = float(np.concatenate(steady).mean())
+    common = Sight(footage, footage.at_scale(1))
+    own = common if views_at(1) == footage.at_scale(1) else Sight(footage, views_at(1))
+    usual = _Viewer(model, hardware, own, common, mirrored=False)
+    smaller = _Viewer(model, hardware, Sight(footage, views_at(SECOND_SCALE)), common, mirrored=True)
+    scene = np.concatenate(list(common.scene))
+    places = np.random.default_rng(0).choice(np.flatnonzero(scene), FEATURE_POINTS)
+    labels, features = (
+        np.stack(each) for each in zip(*(usual.segment(index, places) for index in footage.held_out), strict=True)
+    )
+    second = np.stack([smaller.segment(index, places)[0] for index in footage.held_out])
     return Observation(
-        np.concatenate(images), np.concatenate(labels), consistency, bool(finite), features, feature_labels
+        images=np.concatenate([common.images(index) for index in footage.held_out]),
+        labels=np.where(scene, labels, np.uint8(IGNORE)).reshape(-1, *common.scene.shape[1:]),
+        consistency=float((labels == second)[:, scene].mean()),
+        finite=usual.finite and smaller.finite and all(each.isfinite().all() for each in model.parameters()),
+        features=np.concatenate(list(features)),
+        feature_labels=labels.reshape(len(labels), -1)[:, places].ravel(),
     )
 
 

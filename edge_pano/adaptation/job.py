@@ -5,8 +5,7 @@ import hashlib
 import json
 import shutil
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ import torch
 
 from edge_pano.adaptation.checks import judge, observe, teacher_view
 from edge_pano.adaptation.method import Context, Method
-from edge_pano.adaptation.methods import METHODS
+from edge_pano.adaptation.methods import method_named
 from edge_pano.adaptation.methods.edge import EdgeDistill
 from edge_pano.adaptation.report import Findings, render_report
 from edge_pano.adaptation.sampling.footage import Footage, prepare_footage
@@ -25,8 +24,8 @@ from edge_pano.adaptation.settings import Settings, gather_settings
 from edge_pano.adaptation.slimming.inheriting import inherit
 from edge_pano.adaptation.slimming.sizes import DEFAULT_SIZE, SIZES, size_for
 from edge_pano.adaptation.training.budget import Budget
-from edge_pano.adaptation.training.claiming import claimed, default_folder
-from edge_pano.adaptation.training.hardware import Hardware, open_hardware
+from edge_pano.adaptation.training.claiming import claim_run, digest_of_files
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log
@@ -71,12 +70,9 @@ def adapt(
     inputs = _fingerprint(source, model, setup) | ({"source": digest_of_files(labelled.files)} if labelled else {})
     crops = LabelledCrops(labelled) if labelled else None  # reads every mask, so stray ids are refused now
     manifest = RunManifest(view=plan.view, rig=plan.rig, settings=settings.identity(), inputs=inputs)
-    with open_hardware(settings.device, settings.mixed_precision) as hardware:
-        run = Run(hardware.agree(settings.out or default_folder(settings.footage[0], manifest)))
-        with claimed(run, manifest) if hardware.leads else nullcontext():
-            budget = Budget(settings.minutes, settings.steps, started)
-            _Job(settings, manifest, run, source, hardware.place(model), setup, hardware, budget, crops).carry_out()
-    return run.folder
+    with claim_run(settings, manifest, settings.footage[0], started, "adapting") as claim:
+        _Job(settings, manifest, source, claim.hardware.place(model), setup, crops, *claim).carry_out()
+    return claim.run.folder
 
 
 def _refuse_misfits(settings: Settings, model: Segmenter, view: View) -> None:
@@ -84,11 +80,6 @@ def _refuse_misfits(settings: Settings, model: Segmenter, view: View) -> None:
         raise InputError(f"{settings.model} is an edge student; adapt from the full-size model that taught it")
     if settings.student == "edge" and view.projection not in ("equirect", "horizon"):
         raise InputError(f"the edge student has a projection of its own, not {view.projection}; drop --projection")
-
-
-def digest_of_files(paths: Iterable[Path]) -> str:
-    files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    return hashlib.sha256(repr(files).encode()).hexdigest()
 
 
 def _fingerprint(source: Source, model: Segmenter, setup: Setup) -> dict[str, str]:
@@ -100,35 +91,33 @@ def _fingerprint(source: Source, model: Segmenter, setup: Setup) -> dict[str, st
 class _Job:
     settings: Settings
     manifest: RunManifest
-    run: Run
     source: Source
     model: Segmenter
     setup: Setup
+    labelled: LabelledCrops | None
+    run: Run
+    work: ArrayStore
     hardware: Hardware
     budget: Budget
-    labelled: LabelledCrops | None
 
     def carry_out(self) -> None:
         settings, hardware, budget, model = self.settings, self.hardware, self.budget, self.model
         torch.manual_seed(settings.seed)
-        if hardware.leads:
-            log.info(
-                "adapting into %s on %s; if it stops, the same command resumes it", self.run.folder, hardware.device
-            )
-            budget.keep_in(self.run.work / "seconds")
         make_method = self._method_maker()
         footage = self._footage()
         began = time.monotonic()
         scores_before = self._score()
         scoring_s = time.monotonic() - began
-        context = Context(model, footage, hardware, budget, self.run.work, self.labelled, settings.seed)
+        context = Context(
+            model, self.manifest.inputs["model"], footage, hardware, budget, self.work, self.labelled, settings.seed
+        )
         method = make_method(context).to(hardware.device).eval()
         began = time.monotonic()
         before = observe(model, method.footage, hardware, method.footage.at_scale)
         source_weights = copy.deepcopy(model.state_dict())
         budget.reserve_s += scoring_s + time.monotonic() - began + REPORT_S
 
-        trainer = Trainer(method, hardware, budget, settings.seed, self.run.checkpoint)
+        trainer = Trainer(method, hardware, budget, settings.seed, self.work)
         trainer.train()
         if not hardware.leads:
             return
@@ -167,16 +156,16 @@ class _Job:
 
     def _method_maker(self) -> Callable[[Context], Method]:
         """An edge student is made and sized now, so that what cannot work is refused before the teacher starts."""
-        settings, edge, chosen = self.settings, self.settings.edge, self.run.work / "edge-size"
+        settings, edge = self.settings, self.settings.edge
         if settings.student == "same":
-            return lambda context: METHODS[settings.method](context, getattr(settings, settings.method))
+            return lambda context: method_named(settings.method)(context, settings.of_method)
         student = inherit(self.model, edge.backbone)
-        if settings.fps and self.hardware.leads and not chosen.exists():
+        if settings.fps and self.hardware.leads and "edge-size" not in self.work:
             setting = self.manifest.view, self.manifest.rig, settings.footage
-            write_atomically(chosen, size_for(settings.fps, student, *setting))
+            self.work["edge-size"] = size_for(settings.fps, student, *setting)
         self.hardware.wait()
-        size = SIZES[chosen.read_text() if settings.fps else settings.edge_size or DEFAULT_SIZE]
-        return lambda context: EdgeDistill(context, settings.distill, edge, size, student)
+        size = SIZES[self.work["edge-size"].item() if settings.fps else settings.edge_size or DEFAULT_SIZE]
+        return lambda context: EdgeDistill(context, settings.of_method, edge, size, student)
 
     def _adopt(self, method: EdgeDistill) -> None:
         """The run holds the student and its view, in place of the source model and its own."""

@@ -1,8 +1,7 @@
 """What an adaptation method is given, and what it provides."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,9 @@ from edge_pano.adaptation.sampling.labelled import LabelledCrops
 from edge_pano.adaptation.training.budget import Budget
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainable
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log
+from edge_pano.common.values import Value
 from edge_pano.geometry.rig import Mounted
 from edge_pano.models.segmenter import Segmenter
 from edge_pano.storage.run import Check
@@ -20,10 +21,11 @@ from edge_pano.storage.run import Check
 @dataclass
 class Context:
     model: Segmenter  # the source model, which the method trains in place
+    fingerprint: str  # of that, as it is now
     footage: Footage
     hardware: Hardware
     budget: Budget
-    work: Path  # kept until the run finishes
+    work: ArrayStore  # kept until the run finishes
     source: LabelledCrops | None = None  # labelled pictures, for a method that is not source-free
     seed: int = 0
     notes: list[str] = field(default_factory=list)
@@ -46,10 +48,13 @@ class Exhibit(NamedTuple):
 class Method(Trainable):
     """Made from a context and its own settings. It trains on `footage.training` alone."""
 
+    Settings: ClassVar[type[Value]] = Value  # its keys in --config, which stand under its name and all have defaults
+    needs_source: ClassVar[bool] = False  # whether it reads `context.source`
     earlier_steps = 0  # that it took while it was being made
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, settings: Any) -> None:
         super().__init__()
+        self.settings = settings
         self.model, self.footage, self.hardware = context.model, context.footage, context.hardware
 
     def views(self, scale: float) -> list[Mounted]:

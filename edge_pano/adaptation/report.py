@@ -16,6 +16,7 @@ from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.evaluation.page import embedded
 from edge_pano.evaluation.scoring import Scores
 from edge_pano.geometry.plan import resized_mask
+from edge_pano.media.likeness import shrunk
 from edge_pano.media.overlay import draw_overlay
 from edge_pano.storage.classes import Classes
 from edge_pano.storage.run import RunManifest
@@ -78,6 +79,7 @@ def _evenly_by_class(labels: np.ndarray) -> np.ndarray:
 def _mask_picture(footage: Footage, mask: np.ndarray) -> str:
     frame = cv2.imdecode(np.frombuffer(footage.whole_frames()[0], np.uint8), cv2.IMREAD_COLOR)
     assert frame is not None
+    frame = shrunk(frame, PICTURE_WIDTH)
     labels = np.where(resized_mask(mask, (frame.shape[1], frame.shape[0])), np.uint8(0), np.uint8(255))
     return _embedded(draw_overlay(frame, labels, [MASK_COLOUR]))
 

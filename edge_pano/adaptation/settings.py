@@ -3,56 +3,40 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, create_model, field_validator, model_validator
 
-from edge_pano.adaptation.methods import METHODS
-from edge_pano.adaptation.methods.dada import DadaSettings
-from edge_pano.adaptation.methods.distill import DistillSettings
+from edge_pano.adaptation.methods import METHODS, method_named
 from edge_pano.adaptation.methods.edge import EdgeSettings
-from edge_pano.adaptation.methods.sfuda360 import Sfuda360Settings
 from edge_pano.adaptation.sampling.footage import FEWEST_FRAMES
 from edge_pano.adaptation.slimming.sizes import SIZES
-from edge_pano.common.errors import InputError
-from edge_pano.common.values import Config, Value, merge_settings, unknown
+from edge_pano.adaptation.training.settings import Name, RunSettings, gather
+from edge_pano.common.values import Config, unknown
 from edge_pano.geometry.view import View
 
-DEFAULT_MINUTES = 20
-LIMITS = ("minutes", "steps")
+MOST_FRAMES = 10_000
 
 
-class Settings(Value):
+class Settings(RunSettings):
+    """`gather_settings` adds each method's own, under its name."""
+
     footage: tuple[Path, ...]
-    model: str
-    source: str | None = None  # labelled pictures, for dada
-    source_ids: str | None = None  # what the ids in their masks mean
-    out: Path | None = None
+    model: Name
+    source: Name | None = None  # labelled pictures, for a method that needs them
+    source_ids: Name | None = None  # what the ids in their masks mean
     mask: Path | None = None
     method: str = "distill"
     student: Literal["same", "edge"] = "same"
     edge_size: str | None = None
     fps: PositiveFloat | None = None
-    minutes: PositiveFloat | None = None
-    steps: PositiveInt | None = None
-    seed: NonNegativeInt = 0
-    max_frames: int = Field(200, ge=FEWEST_FRAMES, le=10_000)
+    max_frames: int = Field(200, ge=FEWEST_FRAMES, le=MOST_FRAMES)
     score_on: tuple[Path, Path] | None = None  # images and their labels, for the report alone
     cache: Path | None = None  # keeps frames and the teacher's work for other runs to share
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    mixed_precision: bool = True
-    dada: DadaSettings = DadaSettings()
-    distill: DistillSettings = DistillSettings()
     edge: EdgeSettings = EdgeSettings()
-    sfuda360: Sfuda360Settings = Sfuda360Settings()
 
     @field_validator("footage", mode="before")
     @classmethod
     def _one_or_many(cls, footage: object) -> object:
         return [footage] if isinstance(footage, str | Path) else footage
-
-    @field_validator("model", "source", "source_ids", mode="before")
-    @classmethod
-    def _as_text(cls, name: object) -> object:
-        return str(name) if isinstance(name, Path) else name
 
     @field_validator("method")
     @classmethod
@@ -62,17 +46,15 @@ class Settings(Value):
         return method
 
     @model_validator(mode="after")
-    def _has_one_limit(self) -> "Settings":
-        if self.minutes and self.steps:
-            raise ValueError("give --minutes or --steps, not both")
-        return self
-
-    @model_validator(mode="after")
-    def _has_a_source_for_dada(self) -> "Settings":
-        if self.method == "dada" and not self.source:
-            raise ValueError("dada needs labelled pinhole images; give --source DATA, or use distill, which needs none")
-        if self.method != "dada" and self.source:
-            raise ValueError(f"{self.method} reads no labelled images; drop --source, or add --method dada")
+    def _has_a_source_if_it_is_needed(self) -> "Settings":
+        needing = [name for name in METHODS if method_named(name).needs_source]
+        if self.method in needing and not self.source:
+            raise ValueError(
+                f"{self.method} needs labelled pinhole images; give --source DATA, or use distill, which needs none"
+            )
+        if self.method not in needing and (self.source or self.source_ids):
+            advice = f"drop --source and --source-ids, or add --method {' or '.join(needing)}"
+            raise ValueError(f"{self.method} reads no labelled images; {advice}")
         return self
 
     @model_validator(mode="after")
@@ -87,27 +69,20 @@ class Settings(Value):
             raise ValueError(unknown("size", self.edge_size, SIZES))
         return self
 
+    @property
+    def of_method(self) -> Any:
+        return getattr(self, self.method)
+
     def identity(self) -> dict[str, Any]:
-        """What the run stores, and what a command must repeat to resume it."""
-        unused = set(METHODS) - {self.method} | (set() if self.student == "edge" else {"edge", "edge_size", "fps"})
-        stated = self.model_dump(mode="json", exclude={"out", "device", "score_on", *unused})
-        return stated | {"footage": [str(path.resolve()) for path in self.footage]}
-
-
-def with_one_limit(merged: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    """Either limit among the options replaces both of the file's. With none anywhere, it is the default time."""
-    for given in (options, merged):
-        if any(given.get(key) is not None for key in LIMITS):
-            return merged | {key: given.get(key) for key in LIMITS}
-    return merged | {"minutes": DEFAULT_MINUTES}
+        edge = () if self.student == "edge" else ("edge", "edge_size", "fps")
+        return self.stored("score_on", *METHODS.keys() - {self.method}, *edge)
 
 
 def gather_settings(config: Config, options: dict[str, Any]) -> tuple[Settings, dict[str, Any]]:
     """The settings and the VIEW options."""
-    merged, origin = merge_settings(config, options, [*Settings.model_fields, *View.model_fields])
-    merged = with_one_limit(merged, options)
-    for key, option in (("footage", "FOOTAGE"), ("model", "--model")):
-        if not merged.get(key):
-            raise InputError(f"no {key} was given; expected {option}, or '{key}:' in --config")
-    view = {key: value for key, value in merged.items() if key in View.model_fields}
-    return Settings.parse({key: merged[key] for key in merged.keys() - view}, origin), view
+    sections: dict[str, Any] = {name: (own := method_named(name).Settings, own()) for name in METHODS}
+    kind = create_model("Settings", __base__=Settings, **sections)
+    keys, required = [*kind.model_fields, *View.model_fields], {"footage": "FOOTAGE", "model": "--model"}
+    merged, origin = gather(config, options, keys, required)
+    view = {key: merged.pop(key) for key in View.model_fields if key in merged}
+    return kind.parse(merged, origin), view

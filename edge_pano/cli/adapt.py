@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from edge_pano.cli import completion
 from edge_pano.cli.options import with_view_options
 from edge_pano.cli.stopping import resumable
 from edge_pano.cli.train import IdsOption
@@ -17,11 +18,21 @@ def adapt(
     footage: Annotated[list[Path] | None, Argument(help="Videos, images or folders of them; or a rig file.")] = None,
     model: Annotated[str | None, Option(help="A Hugging Face id or folder, a run, or file.py:factory.")] = None,
     out: Annotated[Path | None, Option(help="The run's folder. The default is under runs/.")] = None,
-    method: Annotated[str | None, Option(help="distill (the default), sfuda360 or dada.")] = None,
-    source: Annotated[str | None, Option(metavar="DATA", help="Labelled pinhole images, for dada.")] = None,
+    method: Annotated[
+        str | None, Option(help="distill (the default), sfuda360 or dada.", autocompletion=completion.methods)
+    ] = None,
+    source: Annotated[
+        str | None, Option(metavar="DATA", help="Labelled pinhole images, for dada.", autocompletion=completion.methods)
+    ] = None,
     source_ids: IdsOption = None,
-    student: Annotated[str | None, Option(help="same (the default), or edge for a much faster network.")] = None,
-    edge_size: Annotated[str | None, Option(help="The edge student's: large, base (the default) or small.")] = None,
+    student: Annotated[
+        str | None,
+        Option(help="same (the default), or edge for a much faster network.", autocompletion=completion.students),
+    ] = None,
+    edge_size: Annotated[
+        str | None,
+        Option(help="The edge student's: large, base (the default) or small.", autocompletion=completion.edge_sizes),
+    ] = None,
     fps: Annotated[float | None, Option(help="Take the most accurate size that is this fast here.")] = None,
     minutes: Annotated[float | None, Option(help="The time for the whole command. The default is 20.")] = None,
     steps: Annotated[int | None, Option(help="A number of training steps, instead of a time.")] = None,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from edge_pano.cli import completion
 from edge_pano.cli.stopping import resumable
 
 IdsOption = Annotated[
@@ -14,7 +15,11 @@ IdsOption = Annotated[
     Option(help="What the masks' ids mean: a data set's name, such as cityscapes, or a file of class names."),
 ]
 ClassesOption = Annotated[
-    str | None, Option(help="A protocol (19, 13, 11, 8 or fisheye), or class names with commas between them.")
+    str | None,
+    Option(
+        help="A protocol (19, 13, 11, 8 or fisheye), or class names with commas between them.",
+        autocompletion=completion.protocols,
+    ),
 ]
 
 

@@ -1,20 +1,21 @@
-import cv2
 import pytest
 
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.geometry.view import View
-from tests.helpers.tiny import colour_factory, colour_scene
+from tests.helpers.adapting import write_scenes
+from tests.helpers.tiny import colour_factory
 
 
-def write_scenes(folder, rig, seeds=range(8)):
-    """FOLDER/images and FOLDER/labels."""
-    for seed in seeds:
-        for kind, picture in zip(("images", "labels"), colour_scene(rig, seed), strict=True):
-            for camera in rig.cameras if rig.separate else [None]:
-                path = folder / kind / (camera.name if camera else "") / f"{seed}.png"
-                path.parent.mkdir(parents=True, exist_ok=True)
-                cv2.imwrite(str(path), picture[camera.area] if camera else picture)
-    return folder / "images"
+@pytest.fixture(autouse=True)
+def _no_scatter(request, monkeypatch):
+    """The report's t-SNE is most of so short a run. A test that wants it asks for `scatter`."""
+    if "scatter" not in request.fixturenames:
+        monkeypatch.setattr("edge_pano.adaptation.report._scatter", lambda *_: [])
+
+
+@pytest.fixture
+def scatter():
+    pass
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -6,34 +5,19 @@ import cv2
 import numpy as np
 import pytest
 import torch
-import yaml
 
 import edge_pano
-from edge_pano.adaptation.methods.distill import default_rate
+from edge_pano.adaptation.training.loop import default_rate
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.geometry.view import View
 from edge_pano.media.images import read_mask
-from edge_pano.models.loading import load_model
 from edge_pano.storage.run import Run
-from tests.adaptation.conftest import write_scenes
 from tests.geometry.test_plan import vehicle
+from tests.helpers.adapting import changed_factory, config_file, logged, weights, write_scenes
 from tests.helpers.tiny import tiny_segformer, tiny_upernet
 
 
-def weights(model):
-    return load_model(model).fingerprint()
-
-
-def logged(run):
-    return [json.loads(line) for line in Run(run).log.read_text().splitlines()]
-
-
-def config_file(settings):
-    Path("job.yaml").write_text(yaml.safe_dump(settings))
-    return "job.yaml"
-
-
-def test_the_main_job(job, cli):
+def test_the_main_job(job, cli, scatter):
     printed = cli("adapt", "--config", config_file(job), "--band=-34,57", "--steps", 8)
     run = Run(printed.out.strip())
     assert (run.read().status, run.read().steps, run.read().view.band) == ("adapted", 8, (-34, 57))
@@ -80,10 +64,9 @@ def test_each_term_has_a_switch_and_a_weight(job):
     assert first_losses(tangent_prototypes=False)["ppa"] != usual["ppa"] != first_losses(slice_prototypes=False)["ppa"]
 
 
-def test_a_model_without_batchnorm_is_told_so(job, tmp_path):
-    source = Path(job["model"].rpartition(":")[0]).read_text()
-    (tmp_path / "plain.py").write_text(source.replace("nn.BatchNorm2d(8)", "nn.Identity()"))
-    run = edge_pano.adapt(config=job, model="plain.py:build", method="sfuda360", steps=1)
+def test_a_model_without_batchnorm_is_told_so(job):
+    model = changed_factory({"nn.BatchNorm2d(8)": "nn.Identity()"})
+    run = edge_pano.adapt(config=job, model=model, method="sfuda360", steps=1)
     assert "no BatchNorm" in Run(run).read().notes[0] and "bns" not in logged(run)[0]
 
 
@@ -92,13 +75,14 @@ def test_a_seed_fixes_the_result(job):
     assert one == same != other
 
 
-def test_distilling_corrects_a_model_that_the_camera_confuses(job, tmp_path):
+def test_distilling_corrects_a_model_that_the_camera_confuses(job):
     """The source model is right on average over the teacher's flips, but sees everything shifted to one side."""
-    source = Path(job["model"].rpartition(":")[0]).read_text()
-    shifted = source.replace("nn.Conv2d(8, 8, 4, 2, 1)", "nn.Conv2d(8, 8, 10, 2, 4)").replace(
-        "second.weight[channel, channel] += 1 / 16", "second.weight[channel, channel, 4:6, 1:4] += 1 / 6"
+    shifted = changed_factory(
+        {
+            "nn.Conv2d(8, 8, 4, 2, 1)": "nn.Conv2d(8, 8, 10, 2, 4)",
+            "second.weight[channel, channel] += 1 / 16": "second.weight[channel, channel, 4:6, 1:4] += 1 / 6",
+        }
     )
-    (tmp_path / "shifted.py").write_text(shifted)
     distill = {
         "crop": 64,
         "learning_rate": 5e-3,
@@ -106,16 +90,14 @@ def test_distilling_corrects_a_model_that_the_camera_confuses(job, tmp_path):
         "teacher": {"foundation": None, "looks": [{}, {"flip": True}]},
     }
     scoring = job["footage"], Path(job["footage"]).with_name("labels")
-    run = edge_pano.adapt(config=job, model="shifted.py:build", distill=distill, steps=60, score_on=scoring)
-    before, after = (
-        edge_pano.evaluate(model, *scoring, pixels_per_degree=0.7).miou for model in ("shifted.py:build", run)
-    )
+    run = edge_pano.adapt(config=job, model=shifted, distill=distill, steps=60, score_on=scoring)
+    before, after = (edge_pano.evaluate(model, *scoring, pixels_per_degree=0.7).miou for model in (shifted, run))
     assert after > before + 3
     assert f"<th>mIoU<th>{before:.1f}<th>{after:.1f}" in Run(run).report.read_text()
 
 
 @pytest.mark.parametrize("rate", [3, 1e30])
-def test_a_collapse_is_noticed_and_the_source_weights_are_kept(job, rate, cli, tmp_path):
+def test_a_collapse_is_noticed_and_the_source_weights_are_kept(job, rate, cli, tmp_path, scatter):
     """Footage that is nearly all one class, and a rate that is far too high."""
     (tmp_path / "sea").mkdir()
     for seed in range(8):
@@ -145,10 +127,9 @@ def test_a_mask_is_stored_shown_and_left_out_of_training(job, tmp_path):
     assert ((labels == 255) == (mask > 0)).all()
 
 
-def test_the_report_stands_alone_and_names_stay_text(job, tmp_path):
-    source = Path(job["model"].rpartition(":")[0]).read_text()
-    (tmp_path / "named.py").write_text(source.replace('"green"', '"<script>green"'))
-    page = Run(edge_pano.adapt(config=job, model="named.py:build", out="<b>run")).report.read_text()
+def test_the_report_stands_alone_and_names_stay_text(job, scatter):
+    model = changed_factory({'"green"': '"<script>green"'})
+    page = Run(edge_pano.adapt(config=job, model=model, out="<b>run")).report.read_text()
     assert "<script" not in page and "<b>run" not in page and "&lt;script&gt;green" in page
     assert {source[:11] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/"}
     assert "<polyline" in page and page.count("<circle") > 100
@@ -219,17 +200,15 @@ def test_out_of_gpu_memory_with_nothing_left_to_lower_is_a_message(job, cli, mon
     assert "out of GPU memory" in cli("adapt", "--config", config_file(job), code=1).err
 
 
-def test_a_factory_that_froze_its_weights_is_still_trained(job, tmp_path):
-    source = Path(job["model"].rpartition(":")[0]).read_text()
-    (tmp_path / "frozen.py").write_text(source.replace("return network", "return network.requires_grad_(False)"))
-    assert weights(edge_pano.adapt(config=job, model="frozen.py:build")) != weights("frozen.py:build")
+def test_a_factory_that_froze_its_weights_is_still_trained(job):
+    model = changed_factory({"return network": "return network.requires_grad_(False)"})
+    assert weights(edge_pano.adapt(config=job, model=model)) != weights(model)
 
 
-def test_a_model_with_logits_of_an_odd_size_is_refused_before_any_work(job, tmp_path):
-    source = Path(job["model"].rpartition(":")[0]).read_text()
-    (tmp_path / "odd.py").write_text(source.replace("nn.Conv2d(8, 3, 1)", "nn.Conv2d(8, 3, 1, padding=1)"))
+def test_a_model_with_logits_of_an_odd_size_is_refused_before_any_work(job):
+    model = changed_factory({"nn.Conv2d(8, 3, 1)": "nn.Conv2d(8, 3, 1, padding=1)"})
     with pytest.raises(edge_pano.InputError, match="50×34 logits"):
-        edge_pano.adapt(config=job, model="odd.py:build")
+        edge_pano.adapt(config=job, model=model)
     assert not Path("runs").exists()
 
 

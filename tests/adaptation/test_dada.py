@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import types
 from pathlib import Path
 
 import cv2
@@ -11,23 +10,25 @@ import pytest
 import torch
 
 import edge_pano
-from edge_pano.adaptation import job as job_module
 from edge_pano.adaptation.distortion.learning import DistortionLearner
-from edge_pano.adaptation.methods import dada as dada_module
 from edge_pano.adaptation.methods.dada import Dada
-from edge_pano.adaptation.sampling import choosing
-from edge_pano.adaptation.teaching import teacher
-from edge_pano.adaptation.training import budget, loop
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.geometry.lenses.pinhole import Pinhole
 from edge_pano.geometry.rig import Mounted, Rig
 from edge_pano.geometry.view import View
 from edge_pano.models.loading import load_model
 from edge_pano.storage.run import Run
-from tests.adaptation.conftest import write_scenes
-from tests.adaptation.test_adapt import config_file, logged, weights
-from tests.adaptation.test_stopping import under_torchrun
 from tests.geometry.test_plan import vehicle
+from tests.helpers.adapting import (
+    adapt_under_torchrun,
+    config_file,
+    logged,
+    stop_at_call,
+    use_clock,
+    weights,
+    write_scenes,
+)
 from tests.helpers.tiny import tiny_segformer, tiny_upernet
 
 SMALL = {
@@ -53,12 +54,6 @@ def merged(settings, changes):
 
 def names(point):
     return point.keys() - {"step", "total"}
-
-
-@pytest.fixture(autouse=True)
-def _no_scatter(monkeypatch):
-    """The report's t-SNE is most of so short a run."""
-    monkeypatch.setattr("edge_pano.adaptation.report._scatter", lambda *_: [])
 
 
 @pytest.fixture(scope="module")
@@ -101,20 +96,12 @@ def test_each_part_has_a_switch_and_each_loss_a_weight(dada):
 
 @pytest.mark.parametrize("method", SECOND_LOSSES)
 def test_a_stop_in_either_stage_or_between_them_resumes_to_the_same_weights(dada, method, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
     settings = dada(self_training={"method": method}) | {"steps": 6}
     whole = edge_pano.adapt(config=settings)
     assert [names(point) for point in logged(whole)] == 3 * [FIRST_LOSSES] + 3 * [SECOND_LOSSES[method] | {"seg"}]
-    for name, calls in [("forward", 2), ("begin_stage", 1), ("forward", 2)]:
-        usual, left = getattr(Dada, name), iter(range(calls))
-
-        def stopping(*arguments, usual=usual, left=left):
-            if next(left, None) is None:
-                raise KeyboardInterrupt
-            return usual(*arguments)
-
+    for name, number in [("forward", 3), ("begin_stage", 2), ("forward", 3)]:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Dada, name, stopping)
+            stop_at_call(patch, Dada, name, number)
             edge_pano.adapt(config=settings, out="run")
     assert weights(edge_pano.adapt(config=settings, out="run")) == weights(whole)
 
@@ -173,15 +160,14 @@ def test_a_collapse_keeps_the_source_weights(dada, job):
 
 def test_minutes_cover_both_stages(dada, monkeypatch):
     """On a clock that moves only while the model runs."""
-    now, predict = [0.0], job_module.Hardware.predict
+    now, predict = [0.0], Hardware.predict
 
     def slowly(*arguments):
         now[0] += 4 if torch.is_grad_enabled() else 0.2
         return predict(*arguments)
 
-    for module in (budget, choosing, loop, teacher, job_module, dada_module):
-        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(job_module.Hardware, "predict", slowly)
+    use_clock(monkeypatch, lambda: now[0])
+    monkeypatch.setattr(Hardware, "predict", slowly)
     run = edge_pano.adapt(config=dada(self_training={"source_weight": 0}), minutes=1.5)
     second = ["pseudo" in point for point in logged(run)]
     assert 72 < now[0] <= 92 and second == sorted(second) and np.mean(second) == pytest.approx(0.5, abs=0.1)
@@ -210,5 +196,5 @@ def test_bad_input_gets_one_message_before_any_training(dada, changes, message, 
 
 @pytest.mark.slow
 def test_torchrun_keeps_its_processes_in_step_through_both_stages(dada):
-    under_torchrun(dada(self_training={"method": "intrada"}))
+    assert adapt_under_torchrun(dada(self_training={"method": "intrada"})) == weights("run")
     assert "pseudo" in logged("run")[-1]

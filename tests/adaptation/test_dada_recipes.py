@@ -8,10 +8,9 @@ import pytest
 import yaml
 
 import edge_pano
-from edge_pano.adaptation import report
 from edge_pano.storage.run import Run
-from tests.adaptation.test_adapt import config_file, logged
 from tests.adaptation.test_dada import SECOND_LOSSES, SMALL, merged, names
+from tests.helpers.adapting import config_file, logged
 from tests.helpers.datasets import colour_model, write_dataset
 
 RECIPES = Path(__file__).parents[2] / "recipes/dada"
@@ -28,9 +27,8 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def shortened(data, tmp_path, monkeypatch):
+def shortened(data, tmp_path):
     Path("data").symlink_to(data)
-    monkeypatch.setattr(report, "_scatter", lambda *_: [])  # most of so short a run
     small = {key: SMALL[key] for key in SMALL.keys() - {"self_training"}}
     changes = {"steps": 2, "model": colour_model(tmp_path), "dada": small | {"learning_rate": 1e-6}}
     return lambda row: merged(yaml.safe_load((RECIPES / f"{row}.yaml").read_text()), changes)

@@ -1,4 +1,3 @@
-import json
 import time
 from types import SimpleNamespace
 
@@ -14,13 +13,18 @@ from edge_pano.adaptation.slimming.inheriting import inherit, make_plain, train_
 from edge_pano.adaptation.slimming.pruning import Pruner
 from edge_pano.adaptation.training import loop
 from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.view import View
 from edge_pano.models.loading import load_model
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.run import Run
-from tests.adaptation.conftest import write_scenes
+from tests.helpers.adapting import (
+    logged,
+    stop_at_call,
+    write_scenes,
+)
 from tests.helpers.backbones import timm_resnet
 from tests.helpers.tiny import tiny_segformer, tiny_upernet
 
@@ -150,7 +154,7 @@ def test_the_whole_job(edge_job, camera, size, tmp_path):
 
 def test_a_transformer_teaches_too(edge_job, tmp_path):
     run = edge_pano.adapt(config=edge_job, model=tiny_segformer(tmp_path / "model"), steps=4)
-    assert np.isfinite(json.loads(Run(run).log.read_text().splitlines()[-1])["labels"])
+    assert np.isfinite(logged(run)[-1]["labels"])
 
 
 def test_a_student_that_has_not_learnt_leaves_the_source_model_and_its_view(edge_job):
@@ -164,22 +168,11 @@ def test_a_student_that_has_not_learnt_leaves_the_source_model_and_its_view(edge
 @pytest.mark.slow
 @pytest.mark.parametrize("stop_at", [2, 6])
 def test_it_resumes_while_pruning_and_after(edge_job, stop_at, monkeypatch):
-    def last_losses(run):
-        return json.loads(Run(run).log.read_text().splitlines()[-1])
-
-    expected, take_step, taken = last_losses(edge_pano.adapt(config=edge_job, steps=12)), loop.Trainer._take_step, []
-
-    def stopping(trainer, module):
-        taken.append(trainer.step)
-        if len(taken) == stop_at + 1:
-            raise KeyboardInterrupt
-        return take_step(trainer, module)
-
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr(loop.Trainer, "_take_step", stopping)
+    expected = logged(edge_pano.adapt(config=edge_job, steps=12))[-1]
+    taken = stop_at_call(monkeypatch, loop.Trainer, "_take_step", stop_at + 1)
     with pytest.raises(KeyboardInterrupt):
         edge_pano.adapt(config=edge_job, steps=12, out="run")
-    assert last_losses(edge_pano.adapt(config=edge_job, steps=12, out="run")) == pytest.approx(expected, rel=1e-3)
+    assert logged(edge_pano.adapt(config=edge_job, steps=12, out="run"))[-1] == pytest.approx(expected, rel=1e-3)
     assert len(taken) == 13
 
 
@@ -222,6 +215,6 @@ def test_a_step_that_overflows_does_not_count(job, backbone):
 
 def test_pruning_that_resumes_keeps_its_first_share_of_the_time(tmp_path):
     def left_s(spent_s):
-        return Budget(10, None, time.monotonic() - spent_s).split_off(0.2, tmp_path / "record").left_s
+        return Budget(10, None, time.monotonic() - spent_s).split_off(0.2, ArrayStore(tmp_path)).left_s
 
     assert [left_s(100), left_s(190)] == pytest.approx([100, 10], abs=5)

@@ -2,23 +2,26 @@
 
 import errno
 import itertools
-import os
 import signal
 import subprocess
 import sys
 import time
-import types
 from pathlib import Path
 
 import pytest
 
 import edge_pano
-from edge_pano.adaptation import job as job_module
-from edge_pano.adaptation.sampling import choosing
-from edge_pano.adaptation.teaching import ensemble, teacher
-from edge_pano.adaptation.training import budget, loop
+from edge_pano.adaptation.teaching import ensemble
+from edge_pano.adaptation.training import loop
+from edge_pano.adaptation.training.hardware import Hardware
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.storage.run import Run
-from tests.adaptation.test_adapt import config_file, weights
+from tests.helpers.adapting import (
+    adapt_under_torchrun,
+    config_file,
+    use_clock,
+    weights,
+)
 
 
 def test_a_full_disk_at_any_write_loses_nothing_that_was_saved(job, cli, monkeypatch):
@@ -26,7 +29,7 @@ def test_a_full_disk_at_any_write_loses_nothing_that_was_saved(job, cli, monkeyp
     whole = weights(edge_pano.adapt(config=job, out="whole"))
     write, arguments = Path.write_bytes, ("adapt", "--config", config_file(job), "--out", "run")
     # Each start gets a little further: choosing, the teacher, two checkpoints in, and the report.
-    for name, successes in [("3.npy", 0), ("5.npy", 1), ("checkpoint.pt", 3), ("report.html", 0)]:
+    for name, successes in [("3.npy", 0), ("5.npy", 1), ("checkpoint.npy", 3), ("report.html", 0)]:
         seen = itertools.count()
 
         def filling(path, content, name=name, successes=successes, seen=seen):
@@ -49,7 +52,7 @@ def test_a_full_disk_at_any_write_loses_nothing_that_was_saved(job, cli, monkeyp
 @pytest.mark.parametrize("method", ["distill", "sfuda360"])
 def test_minutes_cover_the_whole_command_across_a_stop(job, method, monkeypatch):
     """On a clock that moves only while a network runs, so that a busy machine changes nothing."""
-    now, stop_at, predict = [0.0], [70.0], job_module.Hardware.predict
+    now, stop_at, predict = [0.0], [70.0], Hardware.predict
 
     def slowly(*arguments):
         now[0] += 1
@@ -57,12 +60,11 @@ def test_minutes_cover_the_whole_command_across_a_stop(job, method, monkeypatch)
             raise KeyboardInterrupt
         return predict(*arguments)
 
-    for module in (budget, choosing, loop, teacher, job_module):
-        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(job_module.Hardware, "predict", slowly)
+    use_clock(monkeypatch, lambda: now[0])
+    monkeypatch.setattr(Hardware, "predict", slowly)
     with pytest.raises(KeyboardInterrupt):
         edge_pano.adapt(config=job, method=method, minutes=1.5)
-    saved_s = float(Path("runs/images/work/seconds").read_text())
+    saved_s = ArrayStore(Path("runs/images/work"))["seconds"].item()
     assert 70 - 60 < saved_s < 70
     now[0], stop_at[0] = 1000, 2000
     run = edge_pano.adapt(config=job, method=method, minutes=1.5)
@@ -82,15 +84,20 @@ def test_a_slow_teacher_gives_way_to_the_student(job, monkeypatch):
         now[0] += 0.1
         return now[0]
 
-    for module in (budget, choosing, loop, teacher, job_module):
-        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=ticking))
+    use_clock(monkeypatch, ticking)
     monkeypatch.setattr(ensemble.Viewpoint, "probabilities", slowly)
     assert Run(edge_pano.adapt(config=job, minutes=1)).read().steps > 20
     assert looks == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]  # 6 s each, within half of the minute
     assert now[0] == pytest.approx(60, rel=0.1)
 
 
-START = "import edge_pano.adaptation.training.loop as loop, edge_pano.cli as cli; loop.CHECKPOINT_EVERY_S = 0.05; cli.main()"
+START = """
+from edge_pano.adaptation.training import loop
+from edge_pano.cli import main
+
+loop.CHECKPOINT_EVERY_S = 0.05
+main()
+"""
 
 
 @pytest.mark.parametrize(
@@ -99,7 +106,7 @@ START = "import edge_pano.adaptation.training.loop as loop, edge_pano.cli as cli
 def test_a_signal_leaves_a_run_that_resumes_to_the_same_weights(job, stop, cli):
     arguments = ["adapt", "--config", config_file(job | {"steps": 120}), "--out", "run"]
     with subprocess.Popen([sys.executable, "-c", START, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        while not Run("run").checkpoint.exists():
+        while "checkpoint" not in ArrayStore(Run("run").work):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
         process.send_signal(signal.SIGSTOP)
@@ -114,36 +121,10 @@ def test_a_signal_leaves_a_run_that_resumes_to_the_same_weights(job, stop, cli):
     assert weights("run") == weights(edge_pano.adapt(config="job.yaml"))
 
 
-SPY = """
-import os
-from pathlib import Path
-from edge_pano.adaptation.training.loop import Trainer
-from edge_pano.adaptation.teaching.teacher import Teacher
-from edge_pano.cli import main
-
-look, train, rank = Teacher._look_at, Trainer.train, os.environ["RANK"]
-Teacher._look_at = lambda self, index, *rest: (look(self, index, *rest), Path(f"taught-{rank}-{index}").touch())
-Trainer.train = lambda self: (train(self), Path(f"weights-{rank}").write_text(self.method.model.fingerprint()))
-main()
-"""
-
-
-def under_torchrun(settings):
-    """Adapts into `run` as two processes, which must end with the same weights."""
-    Path("spy.py").write_text(SPY)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*torchrun, "spy.py", "adapt", "--config", config_file(settings | {"out": "run"})]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment)
-    assert (done.returncode, done.stdout) == (0, "run\n"), done.stderr
-    assert Path("weights-0").read_text() == Path("weights-1").read_text() == weights("run")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["distill", "sfuda360"])
 def test_torchrun_shares_the_teacher_and_the_training(job, method):
-    under_torchrun(job | {"method": method})
+    assert adapt_under_torchrun(job | {"method": method}) == weights("run")
     assert weights("run") != weights(edge_pano.adapt(config=job, method=method))  # the second process's batches count
     if method == "distill":
         assert {path.name for path in Path().glob("taught-*")} == {f"taught-{index % 2}-{index}" for index in range(8)}

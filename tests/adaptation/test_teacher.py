@@ -26,8 +26,7 @@ from edge_pano.media.images import read_mask
 from edge_pano.media.sources import open_source
 from edge_pano.models.loading import load_model
 from edge_pano.storage.run import Run
-from tests.adaptation.conftest import write_scenes
-from tests.adaptation.test_adapt import logged
+from tests.helpers.adapting import logged, write_scenes
 
 CPU = Hardware(torch.device("cpu"))
 
@@ -46,7 +45,7 @@ def context(request, job, tmp_path):
     view = View(camera=request.param, pixels_per_degree=1, band=(-40, 50))
     rig, store, budget = rig_of_size(view, (384, 192)), ArrayStore(tmp_path / "store"), Budget(None, 1)
     prepare_footage(open_source(write_scenes(tmp_path, rig, range(4))), rig, view, 10, budget, store)
-    return Context(load_model(job["model"]), Footage.open(store, rig, view, None), CPU, budget, tmp_path)
+    return Context(load_model(job["model"]), "", Footage.open(store, rig, view, None), CPU, budget, store.sub("work"))
 
 
 def strongest_colour(image, like):
@@ -56,7 +55,7 @@ def strongest_colour(image, like):
 def test_every_look_puts_its_labels_in_the_right_place(context):
     footage = context.footage
     for look in TeacherSettings().looks:
-        found = Viewpoint(look, footage).probabilities(context.model, CPU, 0)
+        found = np.dstack(list(Viewpoint(look, footage).probabilities(context.model, CPU, 0)))
         reached = found.any(-1) & footage.scene[2::4, 2::4]
         assert found.shape[1::-1] == label_rig(footage.sheets).size and reached.mean() > 0.85 * footage.scene.mean()
         np.testing.assert_allclose(found.sum(-1)[reached], 1, atol=1e-3)
@@ -70,7 +69,7 @@ def test_crops_keep_pictures_labels_and_features_together(context, dinov2, kind)
         rows, columns, _ = lessons.features[index].shape
         sheets = cv2.resize(lessons.footage.store[index], (columns, rows), interpolation=cv2.INTER_AREA)
         lessons.features[index] = sheets.astype(np.float16)
-    crops, random = Crops(lessons, 64, (0.7, 1.5), lessons.footage.at_scale(1, kind)[0].lens), np.random.default_rng(0)
+    crops, random = Crops(lessons, 64, (0.7, 1.5), lessons.footage.at_scale(1, kind)[0]), np.random.default_rng(0)
     hits = []
     for crop in (crops.draw(random, evenly=bool(turn % 2)) for turn in range(30)):
         hits.append([(each.argmax(-1) == strongest_colour(crop.image, each))[each.any(-1)].mean() for each in crop[1:]])
@@ -82,7 +81,7 @@ def test_the_probe_outvotes_mistakes_that_do_not_follow_the_features():
     truth = random.choice(3, 4000, p=[0.7, 0.27, 0.03])
     features = (3 * np.eye(8)[truth] + random.normal(0, 0.5, (4000, 8))).astype(np.float16)
     opinions = torch.tensor(1.5 * np.eye(3)[truth] + np.log([0.5, 0.4, 0.1]) + random.normal(size=(4000, 3))).softmax(1)
-    cleaned = Probe([(features, opinions.numpy())], 1).probabilities(features[None, None], (4000, 1))[0]
+    cleaned = Probe([(features, opinions.numpy())], 1).probabilities(features[None], (4000, 1))[:, 0].T
     assert (opinions.argmax(1).numpy() == truth).mean() < 0.85 < 0.95 < (cleaned.argmax(1) == truth).mean()
 
 
@@ -123,6 +122,7 @@ def test_a_cache_is_shared_only_by_runs_that_would_fill_it_alike(job, monkeypatc
     assert len(looks) == 8 * 5
     edge_pano.adapt(config=job, cache="cache", model=first)
     assert len(looks) == 2 * 8 * 5
+    assert len(list(Path("cache").iterdir())) == 1  # a run as the model has the same frames
 
 
 def test_a_dead_border_is_found_in_the_footage_and_reaches_the_run(job):

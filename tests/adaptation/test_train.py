@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +15,7 @@ from edge_pano.adaptation.supervised.recipe import Supervised
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.evaluation.datasets import open_dataset
 from edge_pano.models.loading import load_model
+from tests.helpers.adapting import config_file, stop_at_call, torchrun
 from tests.helpers.backbones import timm_resnet
 from tests.helpers.datasets import STREET, colour_model, save, write_dataset
 
@@ -65,26 +63,13 @@ def test_its_model_exports():
 
 @pytest.mark.slow
 def test_it_trains_under_torchrun(job):
-    Path("job.json").write_text(json.dumps(job))
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "edge_pano", "train", "--config=job.json"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    printed = subprocess.run(launch, check=True, stdout=subprocess.PIPE, text=True, timeout=600, env=environment)
-    assert printed.stdout == "runs/set\n" and record("runs/set")["steps"] == 4
+    assert torchrun("-m", "edge_pano", "train", "--config", config_file(job)) == "runs/set\n"
+    assert record("runs/set")["steps"] == 4
 
 
 def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(job, monkeypatch):
     job |= {"model": timm_resnet("timm")}
-    unbroken, forward, calls = edge_pano.train(config=job, out="unbroken"), Supervised.forward, []
-
-    def stopping(method, random):
-        calls.append(None)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return forward(method, random)
-
-    monkeypatch.setattr("edge_pano.adaptation.training.loop.CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr(Supervised, "forward", stopping)
+    unbroken, calls = edge_pano.train(config=job, out="unbroken"), stop_at_call(monkeypatch, Supervised, "forward", 3)
     with pytest.raises(KeyboardInterrupt):
         edge_pano.train(config=job)
     with pytest.raises(InputError, match="has not finished"):

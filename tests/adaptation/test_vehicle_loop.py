@@ -22,10 +22,11 @@ from edge_pano.adaptation.vehicle import gate, promoting, rounds
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.runtime import timing
 from edge_pano.storage import recording
-from edge_pano.storage.bundle import Bundle, Digest
+from edge_pano.storage.bundle import Bundle
+from edge_pano.storage.manifest import Digest
 from edge_pano.storage.run import Run, Student
 from edge_pano.storage.slot import KEPT, Slot
-from tests.adaptation.conftest import write_scenes
+from tests.helpers.adapting import write_scenes
 from tests.helpers.backbones import timm_resnet
 from tests.helpers.bags import Messages, write_bag
 from tests.helpers.cameras import SCALE, small_rig, write_footage
@@ -281,7 +282,7 @@ def test_rounds_of_record_adapt_and_promote(cli, made, served, readapt, tmp_path
         drive = write_street(tmp_path / f"drive{number}", range(10 * number, 10 * number + 4))[0]
         cli("run", served, drive, "--record", "recording")
         assert readapt("--promote").out.endswith(f"serving {served}/promoted/{number}\n")
-        assert Run("runs/drive-round/run").read().settings["model"] == made.model()
+        assert Run("runs/drive-round/run").read().settings["model"] == Path(made.model()).name
         sizes.append(len(list(served.glob("promoted/*/bundle.json"))))
     assert sizes == [1, 2, 3, 3] and len(list(Path("recording").glob("*.jpg"))) == 16
     assert {path.name for path in Path("runs").glob("*/[!.]*")} == {"round.json", "run", "bundle"}

@@ -10,6 +10,7 @@ from edge_pano.adaptation.checks import shares
 from edge_pano.adaptation.distortion.fields import jacobians, round_trip_px, warped
 from edge_pano.adaptation.distortion.learning import Deformation
 from edge_pano.adaptation.method import Exhibit, Method
+from edge_pano.adaptation.sampling.footage import Sight
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.values import IGNORE
 from edge_pano.models.segmenter import Segmenter, as_batch
@@ -67,11 +68,12 @@ class Activations:
 
     def __init__(self, method: Method) -> None:
         footage = method.footage
-        images, scenes = footage.draw(footage.held_out[0], footage.at_scale(1)[:1])
+        sight = Sight(footage, footage.at_scale(1)[:1])
+        images = sight.images(footage.held_out[0])
         self.image = images[0]
         with torch.no_grad():
             found = method.hardware.predict(method.model, images).logits[0].argmax(0).byte().cpu().numpy()
-        found[cv2.resize(scenes[0].view(np.uint8), found.shape[::-1]) == 0] = IGNORE
+        found[cv2.resize(sight.scene[0].view(np.uint8), found.shape[::-1]) == 0] = IGNORE
         share = shares(found, len(method.model.classes.names))
         chosen = [label for label in np.argsort(share).tolist() if share[label] >= LEAST_SHARE][:SHOWN_CLASSES]
         self.regions = {label: found == label for label in chosen}

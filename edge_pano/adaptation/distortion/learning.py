@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from edge_pano.adaptation.adversarial.adversary import BETAS, Adversary
 from edge_pano.adaptation.distortion.fields import integrated, pixel_centres, warped
 from edge_pano.adaptation.distortion.generator import FieldGenerator
 from edge_pano.adaptation.losses.distortion import bending_loss, reconstruction_loss, semantic_loss
+from edge_pano.adaptation.training.settings import Name, Rate, Width
 from edge_pano.common.values import Value
 
 BLACK = 0.02
@@ -27,11 +28,11 @@ class RdlSettings(Value):
     steepness_weight: NonNegativeFloat = 0.001
     side: int = Field(128, ge=64, le=1024, multiple_of=32)  # the longer one of the pictures that it learns from
     squarings: int = Field(7, ge=1, le=12)
-    learning_rate: PositiveFloat = 3e-4
-    discriminator_width: PositiveInt = 16
-    discriminator_rate: PositiveFloat = 1e-3
+    learning_rate: Rate = 3e-4
+    discriminator_width: Width = 16
+    discriminator_rate: Rate = 1e-3
     start_from_lens: bool = True
-    lens: str | None = None  # a CAMERA, for frames that are used `raw`
+    lens: Name | None = None  # a CAMERA, for frames that are used `raw`
 
 
 class Deformation(NamedTuple):

@@ -1,11 +1,18 @@
-"""A new method is one file, its entry here, and the field of the same name in `Settings`."""
+"""The methods. A new one is one file here, and one line in `METHODS`."""
 
-from collections.abc import Callable
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from edge_pano.adaptation.method import Context, Method
-from edge_pano.adaptation.methods.dada import Dada
-from edge_pano.adaptation.methods.distill import Distill
-from edge_pano.adaptation.methods.sfuda360 import Sfuda360
+if TYPE_CHECKING:
+    from edge_pano.adaptation.method import Method
 
-METHODS: dict[str, Callable[[Context, Any], Method]] = {"dada": Dada, "distill": Distill, "sfuda360": Sfuda360}
+# The class in the module of this package that has the method's name. Listing them needs no torch.
+METHODS = {
+    "dada": "Dada",
+    "distill": "Distill",
+    "sfuda360": "Sfuda360",
+}
+
+
+def method_named(name: str) -> type["Method"]:
+    return getattr(import_module(f"{__name__}.{name}"), METHODS[name])

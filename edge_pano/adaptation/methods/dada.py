@@ -10,7 +10,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.func import functional_call
 
@@ -30,13 +30,15 @@ from edge_pano.adaptation.losses.entropy import entropy_loss
 from edge_pano.adaptation.losses.labels import hard_label_loss, mean_where, resized
 from edge_pano.adaptation.method import Context, Exhibit, Method
 from edge_pano.adaptation.sampling.augmenting import recoloured
-from edge_pano.adaptation.sampling.crops import Crops
+from edge_pano.adaptation.sampling.crops import Crops, as_one_batch
 from edge_pano.adaptation.self_training import SELF_TRAINING, SelfTrainingSettings
 from edge_pano.adaptation.self_training.committee import Committee
-from edge_pano.adaptation.self_training.stage import Pupil, balancing_gains
-from edge_pano.adaptation.teaching.ensemble import LABEL_STRIDE, Look, Viewpoint
+from edge_pano.adaptation.self_training.stage import Pupil, SelfTraining, balancing_gains
+from edge_pano.adaptation.teaching.ensemble import LABEL_STRIDE, Look, Viewpoint, opinion
 from edge_pano.adaptation.teaching.foundation import load_foundation
 from edge_pano.adaptation.teaching.teacher import Lessons, Teacher
+from edge_pano.adaptation.training.loop import default_rate
+from edge_pano.adaptation.training.settings import BatchSize, ColourStrength, CropSide, Rate, Scale, Share, Width
 from edge_pano.common.values import IGNORE, Value
 from edge_pano.models.segmenter import Segmenter, as_batch
 from edge_pano.models.tapping import inputs_of, layers_in_order
@@ -49,27 +51,31 @@ class DadaSettings(Value):
     base: Literal["adaptseg", "advent", "none"] = "advent"
     adversarial_weight: NonNegativeFloat = 0.001
     entropy_weight: NonNegativeFloat = 0.001
-    discriminator_width: PositiveInt = 16
-    discriminator_rate: PositiveFloat = 1e-4
+    discriminator_width: Width = 16
+    discriminator_rate: Rate = 1e-4
     rdl: RdlSettings = RdlSettings()
     ra: AffineSettings = AffineSettings()
     self_training: SelfTrainingSettings = SelfTrainingSettings()
-    learning_rate: PositiveFloat = 3e-4
-    batch_size: PositiveInt = 6
-    crop: int = Field(192, ge=64, le=2048, multiple_of=32)
-    source_scales: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.7)
-    colour_strength: float = Field(0.8, ge=0, le=2)
-    rare_sampling: float = Field(0.6, ge=0, le=1)
+    learning_rate: Rate | None = None
+    batch_size: BatchSize = 6
+    crop: CropSide = 192
+    source_scales: tuple[Scale, Scale] = (0.6, 1.7)
+    colour_strength: ColourStrength = 0.8
+    rare_sampling: Share = 0.6
     mosaic: bool = True
 
 
 class Dada(Method):
     """A step takes `batch_size` crops of the domain that has labels, true or pseudo, and half as many of the other."""
 
+    Settings = DadaSettings
+    needs_source = True
+    settings: DadaSettings
+
     def __init__(self, context: Context, settings: DadaSettings) -> None:
-        super().__init__(context)
+        super().__init__(context, settings)
         assert context.source is not None
-        self.settings, self.batch_size = settings, settings.batch_size
+        self.batch_size = settings.batch_size
         self.source, self.target = context.source, Target(self.footage, settings.rdl.side)
         names = self.model.classes.names
         areas = self.source.areas.sum(0)[: len(names)]
@@ -83,25 +89,29 @@ class Dada(Method):
             start.copy_(lens_velocity(camera, start.shape[2], start.shape[3], settings.rdl.squarings))
         self.adversary = Adversary(len(names), settings.discriminator_width)
         self.lessons: Lessons | None = None
-        self.self_training, self.teaching = None, context
-        if (name := settings.self_training.method) != "none":
-            if foundation := settings.self_training.teacher.foundation:
-                load_foundation(foundation, self.hardware)  # a wrong one is refused now, not after the first stage
-            if settings.self_training.committee:
-                self.teaching = replace(context, model=Committee(self.model, copy.deepcopy(self.model)))
-            like, scales = self.footage.at_scale(1)[0].lens, settings.self_training.scales
-            crops_of = partial(Crops, side=settings.crop, scales=scales, like=like)  # type: ignore[arg-type]
-            gains = balancing_gains(areas, settings.self_training.balance).to(self.hardware.device)
-            pupil = Pupil(self.model, crops_of, self._predict, self._recoloured, settings.rare_sampling, gains)
-            self.self_training = SELF_TRAINING[name](pupil, getattr(settings.self_training, name))
-            self.stage_ends = (1 - settings.self_training.share, 1)
+        self.self_training: SelfTraining | None = None
+        self.teaching = context
+        if settings.self_training.method != "none":
+            self._prepare_self_training(areas)
         began = time.monotonic()
         self.activations, self.source_agreement = Activations(self), self._source_agreement()
         context.budget.reserve_s += 3 * (time.monotonic() - began)  # both again, and a look at the held-out frames
 
+    def _prepare_self_training(self, source_areas: np.ndarray) -> None:
+        settings, stage = self.settings, self.settings.self_training
+        if foundation := stage.teacher.foundation:
+            load_foundation(foundation, self.hardware)  # a wrong one is refused now, not after the first stage
+        if stage.committee:
+            self.teaching = replace(self.teaching, model=Committee(self.model, copy.deepcopy(self.model)))
+        crops_of = partial(Crops, side=settings.crop, scales=stage.scales, like=self.views(1)[0])
+        gains = balancing_gains(source_areas, stage.balance).to(self.hardware.device)
+        pupil = Pupil(self.model, crops_of, self._predict, self._recoloured, settings.rare_sampling, gains)
+        self.self_training = SELF_TRAINING[stage.method](pupil, getattr(stage, stage.method))
+        self.stage_ends = (1 - stage.share, 1)
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [
-            {"params": list(self.model.parameters()), "lr": self.settings.learning_rate},
+            {"params": list(self.model.parameters()), "lr": self.settings.learning_rate or default_rate(self.model)},
             self.adversary.group(self.settings.discriminator_rate),
             *(group for part in (self.learner, self.self_training) if part for group in part.parameter_groups()),
         ]
@@ -111,7 +121,8 @@ class Dada(Method):
             teacher, budget = self.settings.self_training.teacher, self.teaching.budget
             spent = budget.spent_s / budget.seconds
             teacher = teacher.replace(time_share=min(spent + teacher.time_share * (1 - spent), 0.99))
-            self.lessons = Teacher(self.teaching, teacher).teach()
+            trained = replace(self.teaching, fingerprint=self.teaching.model.fingerprint())
+            self.lessons = Teacher(trained, teacher).teach()
             self.self_training.begin(self.lessons)
 
     def forward(self, random: np.random.Generator) -> dict[str, Tensor]:
@@ -188,7 +199,7 @@ class Dada(Method):
         """For each crop: logits at a quarter of its size, and the features that the model's last layer is given."""
         count, side, mosaic = len(images), images.shape[1] // LABEL_STRIDE, self.settings.mosaic
         with inputs_of(model, *self.last_layer) as tapped:
-            logits, features = self.hardware.predict(model, np.hstack(list(images))[None] if mosaic else images)
+            logits, features = self.hardware.predict(model, as_one_batch(list(images), mosaic))
         features = tapped[-1][1].float() if tapped else features
         if mosaic:
             logits, features = (torch.cat(each.chunk(count, 3)) for each in (logits, features))
@@ -217,7 +228,7 @@ class Dada(Method):
         if self.lessons and index < self.lessons.footage.count:
             soft = self.lessons.labels[index]
         else:
-            soft = Viewpoint(Look(flip=True), self.footage).probabilities(self.model, self.hardware, index)
+            soft = opinion([Viewpoint(Look(flip=True), self.footage)], self.model, self.hardware, self.footage, index)
         return soft.argmax(-1).astype(np.uint8)
 
     def checks(self) -> list[Check]:

@@ -4,31 +4,32 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from edge_pano.adaptation.losses.features import feature_loss
 from edge_pano.adaptation.losses.labels import soft_label_loss
 from edge_pano.adaptation.method import Context, Method
 from edge_pano.adaptation.sampling.augmenting import recoloured
-from edge_pano.adaptation.sampling.crops import Crop, Crops
+from edge_pano.adaptation.sampling.crops import Crop, Crops, as_one_batch
 from edge_pano.adaptation.teaching.teacher import Teacher, TeacherSettings
+from edge_pano.adaptation.training.loop import default_rate
+from edge_pano.adaptation.training.settings import BatchSize, ColourStrength, CropSide, Rate, Scale, Share
 from edge_pano.common.values import Value
 from edge_pano.models.segmenter import Segmenter
 from edge_pano.models.tapping import inputs_of, layers_in_order
 
 HEAD_RATE = 3e-3
-RELATIVE_RATE = 1.4e-3  # of the weights' size
 
 
 class DistillSettings(Value):
     teacher: TeacherSettings = TeacherSettings()
-    learning_rate: PositiveFloat | None = None
-    batch_size: PositiveInt = 7
-    crop: int = Field(192, ge=64, le=2048, multiple_of=32)
-    scales: tuple[PositiveFloat, PositiveFloat] = (0.85, 1.5)
-    colour_strength: float = Field(0.6, ge=0, le=2)
-    rare_sampling: float = Field(0.6, ge=0, le=1)
+    learning_rate: Rate | None = None
+    batch_size: BatchSize = 7
+    crop: CropSide = 192
+    scales: tuple[Scale, Scale] = (0.85, 1.5)
+    colour_strength: ColourStrength = 0.6
+    rare_sampling: Share = 0.6
     mosaic: bool = True
     temperature: float = Field(0.5, ge=0.1, le=2)
     feature_weight: NonNegativeFloat = 2
@@ -44,22 +45,17 @@ def _freeze_first_layers(model: Segmenter, share: float) -> None:
         parameter.requires_grad_(False)
 
 
-@torch.no_grad()
-def default_rate(model: nn.Module) -> float:
-    """Adam's steps have the size of the rate, and one model's weights are ten times another's."""
-    weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
-    mean_square = sum(float(each.square().sum()) for each in weights) / sum(each.numel() for each in weights)
-    return RELATIVE_RATE * mean_square**0.5
-
-
 class Distill(Method):
+    Settings = DistillSettings
+    settings: DistillSettings
+
     def __init__(self, context: Context, settings: DistillSettings, student: Segmenter | None = None) -> None:
-        super().__init__(context)
+        super().__init__(context, settings)
         self.model = student or self.model
-        self.settings, self.batch_size = settings, settings.batch_size
+        self.batch_size = settings.batch_size
         self.lessons = Teacher(context, settings.teacher).teach()
         self.footage = self.lessons.footage
-        self.crops = Crops(self.lessons, settings.crop, settings.scales, self.views(1)[0].lens)  # type: ignore[arg-type]
+        self.crops = Crops(self.lessons, settings.crop, settings.scales, self.views(1)[0])
         self._prepare()
         # The foundation's features are predicted from the decoder's, as they enter its last convolution but one.
         channels = self.lessons.features[0].shape[-1] if settings.feature_weight else 0
@@ -92,10 +88,7 @@ class Distill(Method):
 
     def forward(self, random: np.random.Generator) -> dict[str, Tensor]:
         crops = [self._example(random) for _ in range(self.batch_size)]
-        # Side by side, crops are as wide as a panorama, so layers that pool over a picture cannot lean on its context.
-        batch = Crop(
-            *(np.hstack(each)[None] if self.settings.mosaic else np.stack(each) for each in zip(*crops, strict=True))
-        )
+        batch = Crop(*(as_one_batch(each, self.settings.mosaic) for each in zip(*crops, strict=True)))
         probabilities, features = (
             torch.from_numpy(each).to(self.hardware.device).permute(0, 3, 1, 2).float() for each in batch[1:]
         )

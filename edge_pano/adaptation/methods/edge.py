@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from edge_pano.adaptation.losses.overlap import dice_loss
@@ -13,6 +13,7 @@ from edge_pano.adaptation.slimming.inheriting import make_plain, train_at_unit_s
 from edge_pano.adaptation.slimming.pruning import Pruner
 from edge_pano.adaptation.slimming.sizes import Size
 from edge_pano.adaptation.training.loop import Trainer
+from edge_pano.adaptation.training.settings import Name, Rate
 from edge_pano.common.console import log
 from edge_pano.common.values import IGNORE, Value
 from edge_pano.geometry.lenses.equirect import Horizon
@@ -24,10 +25,10 @@ PRUNING_SPAN = (0.1, 0.85)  # of that: first the student learns what matters, an
 
 
 class EdgeSettings(Value):
-    backbone: str | None = None
+    backbone: Name | None = None
     # Both are shares of each filter's own size.
-    learning_rate: PositiveFloat = 1.5e-3
-    head_learning_rate: PositiveFloat = 6e-3
+    learning_rate: Rate = 1.5e-3
+    head_learning_rate: Rate = 6e-3
     dice_weight: NonNegativeFloat = 1
 
 
@@ -61,11 +62,9 @@ class EdgeDistill(Distill):
     def _prune(self, context: Context) -> None:
         self.pruner: Pruner | None = Pruner(self.model)
         self.to(self.hardware.device).eval()
-        budget = context.budget.split_off(PRUNING_SHARE, context.work / "pruning" / "reserve")
+        budget = context.budget.split_off(PRUNING_SHARE, context.work.sub("pruning"))
         # Another seed, so that the two stages do not draw the same crops.
-        self.pruning = Trainer(
-            self, self.hardware, budget, context.seed + 1, context.work / "pruning" / "checkpoint.pt"
-        )
+        self.pruning = Trainer(self, self.hardware, budget, context.seed + 1, context.work.sub("pruning"))
         if self.hardware.leads:
             log.info("pruning the student")
         self.pruning.train()

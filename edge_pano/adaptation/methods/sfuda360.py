@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from edge_pano.adaptation.losses.attention import cross_attention_loss
@@ -21,7 +21,9 @@ from edge_pano.adaptation.losses.prototypes import (
 from edge_pano.adaptation.losses.statistics import statistics_loss
 from edge_pano.adaptation.method import Context, Method
 from edge_pano.adaptation.sampling.augmenting import recoloured
+from edge_pano.adaptation.sampling.footage import Sight
 from edge_pano.adaptation.teaching.ensemble import at_label_cells
+from edge_pano.adaptation.training.settings import ColourStrength, Rate, Scale
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE, Value
 from edge_pano.geometry import views
@@ -49,10 +51,10 @@ class Sfuda360Settings(Value):
     slice_prototypes: bool = True
     slice_fov_deg: float = Field(90, ge=20, le=360)
     tangent_side: int = Field(224, ge=32, le=1024, multiple_of=32)
-    source_scales: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
-    colour_strength: float = Field(0.5, ge=0, le=2)
-    learning_rate: PositiveFloat = 6e-5
-    source_learning_rate: PositiveFloat = 1e-6
+    source_scales: tuple[Scale, Scale] = (0.75, 1.5)
+    colour_strength: ColourStrength = 0.5
+    learning_rate: Rate = 6e-5
+    source_learning_rate: Rate = 1e-6
 
 
 def _side_by_side(slices: Tensor) -> Tensor:
@@ -68,9 +70,12 @@ def _hard_labels(logits: Tensor, scene: Tensor) -> Tensor:
 class Sfuda360(Method):
     """One step sees one panorama. Its batch is the number of slices."""
 
+    Settings = Sfuda360Settings
+    settings: Sfuda360Settings
+
     def __init__(self, context: Context, settings: Sfuda360Settings) -> None:
-        super().__init__(context)
-        self.settings, self.class_count = settings, len(self.model.classes.names)
+        super().__init__(context, settings)
+        self.class_count = len(self.model.classes.names)
         self.source = copy.deepcopy(self.model).requires_grad_(False)
         terms = {name: term for name, term in settings if isinstance(term, Term) and term.enabled}
         self.weights = {name: WEIGHTS[name] if term.weight is None else term.weight for name, term in terms.items()}
@@ -94,7 +99,7 @@ class Sfuda360(Method):
                 sheet, views.TANGENT_CENTRES_DEG, views.TANGENT_FOV_DEG, settings.tangent_side
             )
             if squares := views.occupied(squares, self.footage.sheets, None, self.footage.scene):
-                self.tangents[sheet.name] = squares, self.footage.table_to(squares)
+                self.tangents[sheet.name] = Sight(self.footage, squares)
         if not (self.tangents or settings.slice_prototypes):
             self.weights.pop("ppa", None)
         if not self.weights.keys() - {"sft"}:
@@ -107,10 +112,9 @@ class Sfuda360(Method):
 
     def _draw(self, index: int, window: Mounted, flip: bool) -> tuple[np.ndarray, Tensor]:
         """The window's slices (FFP), left to right, and where they show the scene."""
-        pieces = views.slices(window, self.span_deg / self.slice_count)
-        images, scene = self.footage.draw(index, pieces)
+        sight = Sight(self.footage, views.slices(window, self.span_deg / self.slice_count))
         mirror = np.s_[::-1, :, ::-1] if flip else np.s_[:]
-        return images[mirror], self._coarse(scene[mirror])
+        return sight.images(index)[mirror], self._coarse(sight.scene[mirror])
 
     def _coarse(self, scene: np.ndarray) -> Tensor:
         return torch.from_numpy(at_label_cells(scene).copy()).to(self.hardware.device)
@@ -131,9 +135,9 @@ class Sfuda360(Method):
 
     @torch.no_grad()
     def _tangent_prototypes(self, index: int, name: str) -> Prototypes:
-        images, scene = self.footage.draw(index, *self.tangents[name])
-        logits, features = self.hardware.predict(self.source, images)
-        return average(pool_prototypes(features, _hard_labels(logits, self._coarse(scene)), self.class_count))
+        sight = self.tangents[name]
+        logits, features = self.hardware.predict(self.source, sight.images(index))
+        return average(pool_prototypes(features, _hard_labels(logits, self._coarse(sight.scene)), self.class_count))
 
     def forward(self, random: np.random.Generator) -> dict[str, Tensor]:
         settings, weights = self.settings, self.weights

@@ -1,9 +1,11 @@
 """Random training views of the sheets, with what the teacher knows of them seen through the same camera."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from edge_pano.adaptation.sampling.footage import Sight
 from edge_pano.adaptation.sampling.labelled import draw_class_and_frame
 from edge_pano.adaptation.teaching.ensemble import LABEL_STRIDE, label_rig
 from edge_pano.adaptation.teaching.teacher import Lessons
@@ -23,10 +25,22 @@ class Crop(NamedTuple):
     features: np.ndarray  # (H / 8, W / 8, channels); 0 outside the scene, and of no channels if there are none
 
 
+def as_one_batch(crops: Sequence[np.ndarray], mosaic: bool) -> np.ndarray:
+    """In a mosaic, crops are as wide as a panorama, so layers that pool over a picture cannot lean on its context."""
+    return np.hstack(crops)[None] if mosaic else np.stack(crops)
+
+
 class Crops:
-    def __init__(self, lessons: Lessons, side: int, scales: tuple[float, float], like: Graticule) -> None:
-        """Crops have the projection of the lens `like`, and `scales` times its pixels per degree."""
-        self.lessons, self.footage, self.side, self.scales, self.like = lessons, lessons.footage, side, scales, like
+    def __init__(self, lessons: Lessons, side: int, scales: tuple[float, float], like: Mounted) -> None:
+        """Crops have the projection of the view `like`, and `scales` times its pixels per degree."""
+        assert isinstance(like.lens, Graticule)
+        self.lessons, self.footage, self.side, self.scales, self.like = (
+            lessons,
+            lessons.footage,
+            side,
+            scales,
+            like.lens,
+        )
         self.label_rig = label_rig(self.footage.sheets)
         random, areas = np.random.default_rng(0), []
         self.places: list[dict[int, np.ndarray]] = []
@@ -42,8 +56,8 @@ class Crops:
         """Near any pixel of the scene, or with `evenly` near one of a class drawn without regard to its size."""
         label, frame = draw_class_and_frame(self.areas, evenly, random)
         row, column = divmod(int(random.choice(self.places[frame][label])), self.label_rig.size[0])
-        view, index = Rig(cameras=(self._view_near(row, column, random),)), self.footage.training[frame]
-        image = self.footage.table_to(view.cameras).apply(self.footage.store[index])
+        sight, index = Sight(self.footage, [self._view_near(row, column, random)]), self.footage.training[frame]
+        (image,), view = sight.images(index), sight.rig
         probabilities = self._sampled(self.lessons.labels[index], view, LABEL_STRIDE)
         features = self._sampled(self.lessons.features[index], view, FEATURE_STRIDE)
         features *= probabilities[::2, ::2].any(-1, keepdims=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
@@ -18,7 +18,7 @@ from edge_pano.common.errors import InputError
 from edge_pano.geometry.lenses.equirect import Graticule, Raw
 from edge_pano.geometry.plan import usable_pixels
 from edge_pano.geometry.rig import Mounted, Rig
-from edge_pano.geometry.tables import Table, build_table, own_lens
+from edge_pano.geometry.tables import build_table, own_lens
 from edge_pano.geometry.view import View
 from edge_pano.geometry.views import STRIDE, Level, level_views
 from edge_pano.media.frame import Frame
@@ -30,6 +30,7 @@ CANDIDATES_EACH = 4  # frames looked at for each one wanted
 FEWEST_FRAMES = 3
 HELD_OUT = (2, 14, 26, 50, 74, 98)  # places in the order of choice, so that a short run has one too
 WHOLE_FRAMES = 16  # kept as they came, to calibrate on
+THINNEST_SCENE = 9  # in a sheet's pixels; coarse maps could miss a thinner one
 MASK_FRAMES, MASK_WIDTH = 64, 480
 SURVEY_SHARE, UNWARP_SHARE = 0.08, 0.06  # of the time
 
@@ -76,7 +77,7 @@ def prepare_footage(source: Source, rig: Rig, view: View, most: int, budget: Bud
     count = index + 1
     if (mask := find_mask([store[f"small-{index}"] for index in range(min(count, MASK_FRAMES))], rig)) is not None:
         store["mask"] = mask
-    store["count"] = np.array([count])
+    store["count"] = count
     log.info("chose %d frames of the footage", count)
 
 
@@ -93,7 +94,12 @@ class Footage:
     def open(cls, store: ArrayStore, rig: Rig, view: View, mask: np.ndarray | None) -> "Footage":
         sheets, usable = sheet_rig(rig, view), None if mask is None else usable_pixels(mask, rig)
         table = build_table(rig, sheets, pairing=own_lens, blend=False, band_deg=view.band, usable=usable)
-        return cls(store, sheets, table.seen, int(store["count"][0]))
+        if not cv2.erode(table.seen.view(np.uint8), np.ones((THINNEST_SCENE,) * 2), borderValue=0).any():
+            raise InputError(
+                f"the band and the mask leave a scene under {THINNEST_SCENE / ZOOM:.0f} pixels across, as the network "
+                "sees it; widen --band, check --mask, or raise --pixels-per-degree"
+            )
+        return cls(store, sheets, table.seen, store["count"].item())
 
     @property
     def held_out(self) -> list[int]:
@@ -126,12 +132,20 @@ class Footage:
         sheets = zip(self.sheets.cameras, lenses, strict=True)
         return [sheet.replace(lens=lens.resized((width, height))) for sheet, lens in sheets]
 
-    def table_to(self, views: Sequence[Mounted]) -> Table:
-        return build_table(self.sheets, Rig.stacked(views), pairing=own_lens, blend=False)
 
-    def draw(self, index: int, views: Sequence[Mounted], table: Table | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Views of one size: images (V, H, W, 3), and where they show the scene (V, H, W)."""
-        table = table or self.table_to(views)
-        shape = len(views), *views[0].lens.size[::-1]
-        scene = table.apply(self.scene.view(np.uint8)).view(bool)
-        return table.apply(self.store[index]).reshape(*shape, 3), scene.reshape(shape)
+class Sight:
+    """The footage through views of its sheets, all of one size."""
+
+    def __init__(self, footage: Footage, views: Sequence[Mounted]) -> None:
+        self._footage, self.rig = footage, Rig.stacked(views)
+        self._table = build_table(footage.sheets, self.rig, pairing=own_lens, blend=False)
+        self._shape = len(views), *views[0].lens.size[::-1]
+
+    def images(self, index: int) -> np.ndarray:
+        """(V, H, W, 3) uint8, of that frame."""
+        return self._table.apply(self._footage.store[index]).reshape(*self._shape, 3)
+
+    @cached_property
+    def scene(self) -> np.ndarray:
+        """(V, H, W) bool: where they show the scene."""
+        return self._table.apply(self._footage.scene.view(np.uint8)).view(bool).reshape(self._shape)

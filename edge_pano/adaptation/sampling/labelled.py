@@ -35,9 +35,8 @@ class LabelledCrops:
         self._example = lru_cache(CACHE_BYTES // sum(each.nbytes for each in examples[0]))(examples.__getitem__)
 
         def areas(index: int) -> np.ndarray:
-            return np.bincount(self._example(index)[1][::SURVEY_STRIDE, ::SURVEY_STRIDE].ravel(), minlength=256)[
-                :IGNORE
-            ]
+            surveyed = self._example(index)[1][::SURVEY_STRIDE, ::SURVEY_STRIDE]
+            return np.bincount(surveyed.ravel(), minlength=IGNORE)[:IGNORE]
 
         indices = range(len(examples))
         with progress_bar() as bar, ThreadPoolExecutor() as pool:

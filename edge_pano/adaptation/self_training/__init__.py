@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 
 from edge_pano.adaptation.self_training.iast import Iast, IastSettings
 from edge_pano.adaptation.self_training.intrada import Intrada, IntradaSettings
 from edge_pano.adaptation.self_training.proda import Proda, ProdaSettings
 from edge_pano.adaptation.self_training.stage import Pupil, SelfTraining
 from edge_pano.adaptation.teaching.ensemble import Look
-from edge_pano.adaptation.teaching.teacher import TeacherSettings
+from edge_pano.adaptation.teaching.teacher import MOST_LOOKS, TeacherSettings
+from edge_pano.adaptation.training.settings import Scale, Share
 from edge_pano.common.values import Value
 
 SELF_TRAINING: dict[str, Callable[[Pupil, Any], SelfTraining]] = {"iast": Iast, "intrada": Intrada, "proda": Proda}
@@ -19,7 +20,9 @@ SELF_TRAINING: dict[str, Callable[[Pupil, Any], SelfTraining]] = {"iast": Iast, 
 class FirstLabels(TeacherSettings):
     """`time_share` is of the time that the first stage leaves."""
 
-    looks: tuple[Look, ...] = Field((Look(), Look(scale=1.41, flip=True), Look(scale=0.75, flip=True)), min_length=1)
+    looks: tuple[Look, ...] = Field(
+        (Look(), Look(scale=1.41, flip=True), Look(scale=0.75, flip=True)), min_length=1, max_length=MOST_LOOKS
+    )
     foundation_weight: float = Field(0.35, gt=0, le=1)
 
 
@@ -28,8 +31,8 @@ class SelfTrainingSettings(Value):
     share: float = Field(0.6, gt=0, le=1)  # of the training
     teacher: FirstLabels = FirstLabels()
     committee: bool = True
-    balance: float = Field(0.2, ge=0, le=1)
-    scales: tuple[PositiveFloat, PositiveFloat] = (0.85, 1.5)
+    balance: Share = 0.2
+    scales: tuple[Scale, Scale] = (0.85, 1.5)
     source_weight: NonNegativeFloat = 0.5
     iast: IastSettings = IastSettings()
     intrada: IntradaSettings = IntradaSettings()

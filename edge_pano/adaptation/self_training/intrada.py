@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from edge_pano.adaptation.adversarial.adversary import Adversary
@@ -14,14 +14,15 @@ from edge_pano.adaptation.losses.labels import hard_label_loss
 from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.adaptation.self_training.stage import Pupil, SelfTraining, hard_labels
 from edge_pano.adaptation.teaching.teacher import Lessons
+from edge_pano.adaptation.training.settings import Rate, Width
 from edge_pano.common.values import Value
 
 
 class IntradaSettings(Value):
     easy_share: float = Field(0.67, gt=0, lt=1)
     adversarial_weight: NonNegativeFloat = 0.001
-    discriminator_width: PositiveInt = 16
-    discriminator_rate: PositiveFloat = 1e-4
+    discriminator_width: Width = 16
+    discriminator_rate: Rate = 1e-4
 
 
 @dataclass(frozen=True)

@@ -3,29 +3,26 @@
 import json
 import shutil
 import time
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from edge_pano.adaptation.job import digest_of_files
 from edge_pano.adaptation.losses.labels import resized
 from edge_pano.adaptation.sampling.choosing import within
 from edge_pano.adaptation.sampling.labelled import LabelledCrops
-from edge_pano.adaptation.settings import with_one_limit
 from edge_pano.adaptation.supervised.recipe import Supervised, SupervisedSettings
 from edge_pano.adaptation.training.budget import Budget
-from edge_pano.adaptation.training.claiming import LOCK, claimed, default_folder
-from edge_pano.adaptation.training.hardware import Hardware, open_hardware
+from edge_pano.adaptation.training.claiming import LOCK, claim_run, digest_of_files
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainer
+from edge_pano.adaptation.training.settings import Name, RunSettings, gather
 from edge_pano.cameras.loading import load_rig
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
-from edge_pano.common.values import Config, merge_settings
+from edge_pano.common.values import Config
 from edge_pano.evaluation.datasets import Dataset, open_dataset
 from edge_pano.evaluation.datasets.finding import split_parts
 from edge_pano.evaluation.datasets.naming import classes_named
@@ -42,22 +39,11 @@ RECORD = "training.json"
 VALIDATION_SHARE, VALIDATION_PICTURES = 0.02, 500  # of the time; at most
 
 
-class TrainSettings(SupervisedSettings):
-    data: str
-    model: str = DEFAULT_BACKBONE
-    out: Path | None = None
-    ids: str | None = None
+class TrainSettings(RunSettings, SupervisedSettings):
+    data: Name
+    model: Name = DEFAULT_BACKBONE
+    ids: Name | None = None
     classes: int | str | tuple[str, ...] | None = None
-    minutes: PositiveFloat | None = None
-    steps: PositiveInt | None = None
-    seed: NonNegativeInt = 0
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    mixed_precision: bool = True
-
-    @field_validator("data", "model", "ids", mode="before")
-    @classmethod
-    def _as_text(cls, name: object) -> object:
-        return str(name) if isinstance(name, Path) else name
 
 
 def train(
@@ -69,53 +55,38 @@ def train(
     `minutes` count from `started`, a `time.monotonic()`, which defaults to now.
     """
     started = time.monotonic() if started is None else started
-    settings = _gathered(config, {"data": data, **options})
+    settings = TrainSettings.parse(
+        *gather(config, {"data": data, **options}, TrainSettings.model_fields, {"data": "DATA"})
+    )
     trained, chosen = trained_model(settings.model), classes_named(settings.classes) if settings.classes else None
     dataset = open_dataset(settings.data, chosen, ids=settings.ids, preferred=trained.classes if trained else None)
     torch.manual_seed(settings.seed)
     model, new = starting_model(settings.model, trained, dataset.classes)
-    manifest = _unfinished(settings, dataset, model)
-    with open_hardware(settings.device, settings.mixed_precision) as hardware:
-        run = Run(hardware.agree(settings.out or default_folder(split_parts(settings.data)[0], manifest)))
-        with claimed(run, manifest) if hardware.leads else nullcontext():
-            budget = Budget(settings.minutes, settings.steps, started)
-            budget.reserve_s = 60 * (settings.minutes or 0) * VALIDATION_SHARE if dataset.held_out else 0
-            if hardware.leads:
-                log.info(
-                    "training into %s on %s; if it stops, the same command resumes it", run.folder, hardware.device
-                )
-                log.info("classes: %s", ", ".join(dataset.classes.names))
-                budget.keep_in(run.work / "seconds")
-            method = Supervised(hardware.place(model), _surveyed(dataset), hardware, settings, new)
-            trainer = Trainer(method, hardware, budget, settings.seed, run.checkpoint)
-            trainer.train()
-            # An overflow in float16 can ruin BatchNorm's statistics while every later step looks well.
-            if trainer.diverged or not all(each.isfinite().all() for each in model.state_dict().values()):
-                raise EdgePanoError(
-                    "the training diverged; lower learning_rate or set mixed_precision: false, and choose another --out"
-                )
-            if hardware.leads:
-                validation = _validated(model.eval(), dataset.validation(), settings, hardware, budget)
-                _finish(run, model, trainer, {"settings": manifest.settings, "pictures": len(dataset)} | validation)
+    manifest, folder = _unfinished(settings, dataset, model), split_parts(settings.data)[0]
+    with claim_run(settings, manifest, folder, started, "training") as (run, work, hardware, budget):
+        budget.reserve_s = 60 * (settings.minutes or 0) * VALIDATION_SHARE if dataset.held_out else 0
         if hardware.leads:
-            (run.folder / LOCK).unlink(missing_ok=True)
+            log.info("classes: %s", ", ".join(dataset.classes.names))
+        method = Supervised(hardware.place(model), _surveyed(dataset), hardware, settings, new)
+        trainer = Trainer(method, hardware, budget, settings.seed, work)
+        trainer.train()
+        # An overflow in float16 can ruin BatchNorm's statistics while every later step looks well.
+        if trainer.diverged or not all(each.isfinite().all() for each in model.state_dict().values()):
+            raise EdgePanoError(
+                "the training diverged; lower learning_rate or set mixed_precision: false, and choose another --out"
+            )
+        if hardware.leads:
+            validation = _validated(model.eval(), dataset.validation(), settings, hardware, budget)
+            _finish(run, model, trainer, {"settings": manifest.settings, "pictures": len(dataset)} | validation)
+    if hardware.leads:
+        (run.folder / LOCK).unlink(missing_ok=True)
     return run.folder
-
-
-def _gathered(config: Config, options: dict[str, Any]) -> TrainSettings:
-    merged, origin = merge_settings(config, options, TrainSettings.model_fields)
-    if not merged.get("data"):
-        raise InputError("no labelled pictures were given; expected DATA, or 'data:' in --config")
-    settings = TrainSettings.parse(with_one_limit(merged, options), origin)
-    if settings.minutes and settings.steps:
-        raise InputError(f"{origin}: give --minutes or --steps, not both")
-    return settings
 
 
 def _unfinished(settings: TrainSettings, dataset: Dataset, model: Segmenter) -> RunManifest:
     """Until it finishes, the folder is a run, whose view is that of its crops."""
     folder, parts = split_parts(settings.data)
-    stated = settings.model_dump(mode="json", exclude={"out", "device"}) | {"data": ":".join([str(folder), *parts])}
+    stated = settings.stored() | {"data": ":".join([folder.resolve().name, *parts])}
     inputs = {
         "data": digest_of_files(dataset.files),
         "ids": dataset.lookup.tobytes().hex(),

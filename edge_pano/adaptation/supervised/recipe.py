@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from edge_pano.adaptation.losses.labels import hard_label_loss, resized
@@ -15,8 +15,15 @@ from edge_pano.adaptation.sampling.augmenting import recoloured
 from edge_pano.adaptation.sampling.labelled import Example, LabelledCrops
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainable
+from edge_pano.adaptation.training.settings import (
+    MOST_CROPS,
+    ColourStrength,
+    CropSide,
+    Rate,
+    Scale,
+    Share,
+)
 from edge_pano.common.values import Value
-from edge_pano.geometry.views import STRIDE
 from edge_pano.models.segmenter import Segmenter
 
 # Adam's steps do not grow with the weights, and those of timm's newer ResNets are ten times torchvision's.
@@ -24,14 +31,14 @@ RATE_OVER_WEIGHTS = 0.006
 
 
 class SupervisedSettings(Value):
-    crop: int = Field(288, ge=2 * STRIDE, le=4096, multiple_of=STRIDE)
-    batch_size: int = Field(8, ge=2, le=1024)
-    scales: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
-    even_share: float = Field(0.5, ge=0, le=1)  # of crops, which are centred on an evenly drawn class
-    colour: float = Field(0.5, ge=0, le=2)
+    crop: CropSide = 288
+    batch_size: int = Field(8, ge=2, le=MOST_CROPS)
+    scales: tuple[Scale, Scale] = (0.75, 1.5)
+    even_share: Share = 0.5  # of crops, which are centred on an evenly drawn class
+    colour: ColourStrength = 0.5
     dice_weight: NonNegativeFloat = 1
-    learning_rate: PositiveFloat | None = None  # of pretrained weights; by default, in proportion to their size
-    head_learning_rate: PositiveFloat = 2e-3
+    learning_rate: Rate | None = None  # of pretrained weights; by default, in proportion to their size
+    head_learning_rate: Rate = 2e-3
 
 
 class Supervised(Trainable):

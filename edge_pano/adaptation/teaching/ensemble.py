@@ -1,6 +1,7 @@
 """The source model's opinion, averaged over projections, scales and flips on the sphere."""
 
 import math
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -9,7 +10,7 @@ import torch
 from pydantic import Field
 
 from edge_pano.adaptation.losses.labels import resized
-from edge_pano.adaptation.sampling.footage import ZOOM, Footage
+from edge_pano.adaptation.sampling.footage import ZOOM, Footage, Sight
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.values import Value
 from edge_pano.geometry import views
@@ -67,29 +68,42 @@ class Viewpoint:
         return views.occupied(squares, sheets, None, self.footage.scene)
 
     @cached_property
-    def inward(self) -> Table:
-        return self.footage.table_to(self.views)
+    def sight(self) -> Sight:
+        return Sight(self.footage, self.views)
 
     @cached_property
     def outward(self) -> Table:
         """Neighbouring lenses are blended, and so are the two ends of a panorama."""
-        coarse = label_rig(Rig.stacked(self.views))
-        shown = at_label_cells(self.inward.apply(self.footage.scene.view(np.uint8))) > 0
+        coarse = label_rig(self.sight.rig)
+        shown = np.concatenate(list(at_label_cells(self.sight.scene)))
         return build_table(coarse, label_rig(self.footage.sheets), pairing=Mounted.near, usable=shown, antialias=False)
 
     @torch.no_grad()
-    def probabilities(self, model: Segmenter, hardware: Hardware, index: int) -> np.ndarray:
-        """(h, w, classes) on the label canvas; 0 where this look does not reach."""
-        maps = []
-        for image in self.footage.draw(index, self.views, self.inward)[0]:
+    def probabilities(self, model: Segmenter, hardware: Hardware, index: int) -> Iterator[np.ndarray]:
+        """On the label canvas, and 0 where this look does not reach. Class by class, since there may be 150."""
+        images = self.sight.images(index)
+        coarse = torch.empty(at_label_cells(images[0, ..., 0]).shape)
+        maps = torch.empty(len(model.classes.names), len(images), *coarse.shape, dtype=torch.float16)
+        for number, image in enumerate(images):
             logits = hardware.predict(model, (image[:, ::-1] if self.look.flip else image)[None]).logits
-            coarse = torch.empty(image.shape[0] // LABEL_STRIDE, image.shape[1] // LABEL_STRIDE)
-            probabilities = resized(logits.flip(3) if self.look.flip else logits, coarse).softmax(1)
-            maps.append(probabilities[0].permute(1, 2, 0).cpu().numpy())
-        return self.outward.apply(np.concatenate(maps))
+            maps[:, number] = resized(logits.flip(3) if self.look.flip else logits, coarse).softmax(1)[0]
+        for plane in maps.flatten(1, 2):
+            yield self.outward.apply(plane.float().numpy())
 
 
-def as_bytes(probabilities: np.ndarray) -> np.ndarray:
-    """Weights (..., classes) normalised to sum to 255, or to 0."""
-    total = probabilities.sum(-1, keepdims=True).clip(1e-6)
-    return np.rint(np.nan_to_num(probabilities * (255 / total))).astype(np.uint8)
+def opinion(
+    viewpoints: Iterable[Viewpoint], model: Segmenter, hardware: Hardware, footage: Footage, index: int
+) -> np.ndarray:
+    """The mean of their probabilities, `as_bytes`; 0 outside the scene."""
+    scene = at_label_cells(footage.scene)
+    total = np.zeros((len(model.classes.names), *scene.shape), np.float32)
+    for viewpoint in viewpoints:
+        for plane, seen in zip(total, viewpoint.probabilities(model, hardware, index), strict=True):
+            plane += seen * scene
+    return as_bytes(total)
+
+
+def as_bytes(weights: np.ndarray) -> np.ndarray:
+    """(classes, h, w) -> (h, w, classes) uint8 that sum to 255, or to 0."""
+    gain = 255 / weights.sum(0).clip(1e-6)
+    return np.dstack([np.rint(np.nan_to_num(plane * gain)).astype(np.uint8) for plane in weights])

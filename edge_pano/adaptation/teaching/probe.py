@@ -22,7 +22,10 @@ class Probe:
         random = np.random.default_rng(0)
         kept = []
         for features, probabilities in frames:
-            labelled = random.permutation(np.flatnonzero(probabilities.sum(1) > 0.9))[: MOST_PATCHES // count]
+            covered = probabilities.sum(1)  # by the scene, which may be thinner than a patch
+            labelled = random.permutation(np.flatnonzero(covered > 0.9 * min(1, covered.max())))[
+                : MOST_PATCHES // count
+            ]
             chosen = probabilities[labelled]
             kept.append((features[labelled], chosen.max(1), chosen.argmax(1)))
         samples, confidence, labels = (np.concatenate(parts) for parts in zip(*kept, strict=True))
@@ -49,10 +52,10 @@ class Probe:
 
     @torch.no_grad()
     def probabilities(self, features: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Features (sheets, rows, columns, channels) -> a canvas (h, w, classes) of sheets of `size`."""
-        logits = F.interpolate(self._logits(features).permute(0, 3, 1, 2), size[::-1], mode="bilinear")
-        return logits.softmax(1).permute(0, 2, 3, 1).flatten(0, 1).numpy()
+        """A sheet's features (rows, columns, channels) -> (classes, h, w) of `size`."""
+        logits = F.interpolate(self._logits(features).permute(2, 0, 1)[None], size[::-1], mode="bilinear")
+        return logits[0].softmax(0).numpy()
 
     def condensed(self, features: np.ndarray) -> np.ndarray:
-        """The same features -> a canvas (sheets × rows, columns, 64) of their principal components."""
+        """Features (sheets, rows, columns, channels) -> their principal components, on one canvas."""
         return ((torch.from_numpy(features).float() - self.mean) @ self.components).flatten(0, 1).half().numpy()

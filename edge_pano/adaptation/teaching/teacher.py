@@ -13,15 +13,17 @@ from pydantic import Field
 
 from edge_pano.adaptation.method import Context
 from edge_pano.adaptation.sampling.footage import FEWEST_FRAMES, Footage
-from edge_pano.adaptation.teaching.ensemble import Look, Viewpoint, as_bytes, at_label_cells, label_rig
+from edge_pano.adaptation.teaching.ensemble import Look, Viewpoint, as_bytes, opinion
 from edge_pano.adaptation.teaching.foundation import load_foundation, patch_features
 from edge_pano.adaptation.teaching.probe import Probe
+from edge_pano.adaptation.training.settings import Name
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log, progress_bar
+from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
 
 ENOUGH_FRAMES = 36  # with time for fewer than these, the teacher drops looks, from the last
-FEWEST_LOOKS = 2
+FEWEST_LOOKS, MOST_LOOKS = 2, 32
 
 
 class TeacherSettings(Value):
@@ -34,8 +36,9 @@ class TeacherSettings(Value):
             Look(projection="pinhole", flip=True),
         ),
         min_length=1,
+        max_length=MOST_LOOKS,
     )
-    foundation: str | None = "facebook/dinov2-small"
+    foundation: Name | None = "facebook/dinov2-small"
     foundation_weight: float = Field(0.5, gt=0, le=1)
     time_share: float = Field(0.5, gt=0, lt=1)
 
@@ -53,9 +56,9 @@ class Teacher:
         self.context, self.settings, self.footage = context, settings, context.footage
         self.viewpoints = [Viewpoint(look, self.footage) for look in settings.looks]
         scene = hashlib.sha256(self.footage.scene.tobytes()).hexdigest()
-        self.opinions = self.footage.store.sub("opinions", context.model.fingerprint(), scene, settings.looks)
+        self.opinions = self.footage.store.sub("opinions", context.fingerprint, scene, settings.looks)
         self.features = self.footage.store.sub("features", settings.foundation)
-        self.labels, self.condensed = ArrayStore(context.work / "labels"), ArrayStore(context.work / "features")
+        self.labels, self.condensed = context.work.sub("labels"), context.work.sub("features")
 
     def teach(self) -> Lessons:
         hardware = self.context.hardware
@@ -99,36 +102,44 @@ class Teacher:
         allowed_s = self.context.budget.until(self.settings.time_share) / frames_left
         if foundation and index not in self.features:
             self.features[index] = patch_features(foundation, hardware, self.footage, index)
-        if index in self.opinions:
-            return
-        total, pixels, looking_since = np.zeros(1, np.float32), 0, time.monotonic()
+        if index not in self.opinions:
+            viewpoints = self._viewpoints_until(began + allowed_s)
+            self.opinions[index] = opinion(viewpoints, self.context.model, hardware, self.footage, index)
+
+    def _viewpoints_until(self, deadline: float) -> Iterator[Viewpoint]:
+        pixels, began = 0, time.monotonic()
         for done, viewpoint in enumerate(self.viewpoints):
             now = time.monotonic()
-            if done >= FEWEST_LOOKS and now - began + (now - looking_since) * viewpoint.pixels / pixels > allowed_s:
-                break
-            total = total + viewpoint.probabilities(self.context.model, hardware, index)
+            if done >= FEWEST_LOOKS and now + (now - began) * viewpoint.pixels / pixels > deadline:
+                return
+            yield viewpoint
             pixels += viewpoint.pixels
-        self.opinions[index] = as_bytes(total * at_label_cells(self.footage.scene)[..., None])
 
     def _patches(self, frames: list[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for index in frames:
             features = self.features[index]
             sheets = torch.from_numpy(self.opinions[index]).unflatten(0, (len(features), -1)).permute(0, 3, 1, 2)
-            pooled = F.adaptive_avg_pool2d(sheets / 255, features.shape[1:3]).permute(0, 2, 3, 1)
-            yield features.reshape(-1, features.shape[-1]), pooled.flatten(0, 2).numpy()
+            pooled = [F.adaptive_avg_pool2d(sheet / 255, features.shape[1:3]).flatten(1).T for sheet in sheets]
+            yield features.reshape(-1, features.shape[-1]), torch.cat(pooled).numpy()
+
+    def _corrected(self, index: int, probe: Probe) -> np.ndarray:
+        weight, features, sheets = np.float32(self.settings.foundation_weight), self.features[index], []
+        for labels, patches in zip(np.split(self.opinions[index], len(features)), features, strict=True):
+            second = probe.probabilities(patches, labels.shape[1::-1]) * labels.any(-1)
+            sheets.append(as_bytes((1 - weight) / 255 * np.moveaxis(labels, -1, 0) + weight * second))
+        return np.concatenate(sheets)
 
     def _write_lessons(self, footage: Footage) -> None:
-        frames, weight = range(footage.count), np.float32(self.settings.foundation_weight)
+        frames = range(footage.count)
+        if not any(self.opinions[index].any() for index in footage.training):
+            raise InputError(
+                "the model's outputs on the footage are not numbers; check its weights, or set mixed_precision: false"
+            )
         cleaned = all(index in self.features for index in frames)
         probe = Probe(self._patches(footage.training), len(footage.training)) if cleaned else None
-        size = label_rig(footage.sheets).cameras[0].lens.size
         for index in frames:
-            labels, features = self.opinions[index], np.zeros((0, 0, 0), np.float16)
-            if probe:
-                second = probe.probabilities(self.features[index], size) * labels.any(-1, keepdims=True)
-                labels = as_bytes((1 - weight) / 255 * labels + weight * second)
-                features = probe.condensed(self.features[index])
-            self.labels[index], self.condensed[index] = labels, features
+            self.labels[index] = self._corrected(index, probe) if probe else self.opinions[index]
+            self.condensed[index] = probe.condensed(self.features[index]) if probe else np.zeros((0, 0, 0), np.float16)
         self.labels["count"] = np.array([footage.count, cleaned])
         self.context.budget.record()
         log.info("the teacher labelled %d frames", footage.count)

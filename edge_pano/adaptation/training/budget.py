@@ -3,9 +3,8 @@
 import copy
 import math
 import time
-from pathlib import Path
 
-from edge_pano.storage.files import write_atomically
+from edge_pano.adaptation.training.store import ArrayStore
 
 
 class Budget:
@@ -16,29 +15,29 @@ class Budget:
         self.seconds = float("inf") if minutes is None else 60 * minutes
         self.reserve_s = 0.0  # kept back for the checks and the report
         self._started = time.monotonic() if started is None else started
-        self._ledger: Path | None = None
+        self._ledger: ArrayStore | None = None
 
-    def keep_in(self, ledger: Path) -> None:
+    def keep_in(self, ledger: ArrayStore) -> None:
         """Count the time of earlier starts that `ledger` holds, and `record` to it."""
         self._ledger = ledger
-        if ledger.exists():
-            self._started -= float(ledger.read_bytes())
+        if "seconds" in ledger:
+            self._started -= ledger["seconds"].item()
 
     def record(self) -> None:
         """Call when work has been saved: time whose work is lost is not counted."""
         if self._ledger:
-            write_atomically(self._ledger, f"{self.spent_s:.1f}")
+            self._ledger["seconds"] = self.spent_s
 
-    def split_off(self, share: float, record: Path) -> "Budget":
-        """A budget for this share of the steps or of the time left, which this one goes without. `record` keeps it."""
+    def split_off(self, share: float, work: ArrayStore) -> "Budget":
+        """A budget for this share of the steps or of the time left, which this one goes without. `work` keeps it."""
         part = copy.copy(self)
         if self.steps:
             part.steps = math.ceil(share * self.steps)
             self.steps = max(1, self.steps - part.steps)
         else:
-            if not record.exists():  # a run that resumes must not be given the share afresh
-                write_atomically(record, str(self.reserve_s + (1 - share) * max(0, self.left_s)))
-            part.reserve_s = float(record.read_bytes())
+            if "reserve" not in work:  # a run that resumes must not be given the share afresh
+                work["reserve"] = self.reserve_s + (1 - share) * max(0, self.left_s)
+            part.reserve_s = work["reserve"].item()
         return part
 
     @property

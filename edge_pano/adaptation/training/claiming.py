@@ -1,17 +1,54 @@
 """Find the folder of a run, new or to be resumed, and hold it against other runs."""
 
+import hashlib
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from edge_pano.adaptation.training.budget import Budget
+from edge_pano.adaptation.training.hardware import Hardware, open_hardware
+from edge_pano.adaptation.training.settings import (
+    RunSettings,
+)
+from edge_pano.adaptation.training.store import ArrayStore
+from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
-from edge_pano.storage.run import Run, RunManifest
+from edge_pano.storage.run import MANIFEST, Run, RunManifest
 
 LOCK = ".lock"
+
+
+class Claim(NamedTuple):
+    run: Run
+    work: ArrayStore  # what it resumes from
+    hardware: Hardware
+    budget: Budget
+
+
+def digest_of_files(paths: Iterable[Path]) -> str:
+    files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    return hashlib.sha256(repr(files).encode()).hexdigest()
+
+
+@contextmanager
+def claim_run(settings: RunSettings, wanted: RunManifest, data: Path, started: float, verb: str) -> Iterator[Claim]:
+    """The run in `settings.out`, or else in a folder named after `data`, with the time that it has left."""
+    with open_hardware(settings.device, settings.mixed_precision) as hardware:
+        run = Run(hardware.agree(settings.out or _default_folder(data, wanted)))
+        with _held(run, wanted) if hardware.leads else nullcontext():
+            work, budget = ArrayStore(run.work), Budget(settings.minutes, settings.steps, started)
+            if hardware.leads:
+                log.info(
+                    "%s into %s on %s; if it stops, the same command resumes it", verb, run.folder, hardware.device
+                )
+                budget.keep_in(work)
+            hardware.wait()  # the others touch nothing of a run that the leader refuses
+            yield Claim(run, work, hardware, budget)
 
 
 def _differences(stored: RunManifest, wanted: RunManifest) -> list[str]:
@@ -26,25 +63,32 @@ def _is_vacant(folder: Path) -> bool:
     return all(path.name == LOCK or path.name.startswith(".partial-") for path in folder.iterdir())
 
 
-def default_folder(footage: Path, wanted: RunManifest) -> Path:
+def _default_folder(data: Path, wanted: RunManifest) -> Path:
     """runs/NAME, runs/NAME-2, ...: the first that is free, or that holds this same run unfinished."""
-    name = footage.resolve().stem
+    name = data.resolve().stem
     runs = (Run(Path("runs", name if number == 1 else f"{name}-{number}")) for number in count(1))
 
     def resumable(run: Run) -> bool:
         if not (run.exists and run.work.exists()):
             return False
-        stored = run.read()
+        try:
+            stored = run.read()
+        except InputError as error:
+            log.warning("passing over %s: %s", run.folder, error)
+            return False
         return stored.status == "unfinished" and not _differences(stored, wanted)
 
     return next(run.folder for run in runs if _is_vacant(run.folder) or resumable(run))
 
 
 @contextmanager
-def claimed(run: Run, wanted: RunManifest) -> Iterator[None]:
+def _held(run: Run, wanted: RunManifest) -> Iterator[None]:
     """The system releases the lock however the process ends. A new run that meets bad input leaves nothing."""
-    if not run.exists and not _is_vacant(run.folder):
+    if run.exists:
+        run.read()  # it refuses links, through which taking the lock could empty a file
+    elif not _is_vacant(run.folder):
         raise InputError(f"{run.folder} already exists and is not an unfinished run; choose another --out")
+    made = not run.folder.exists()
     run.folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(run.folder / LOCK, timeout=0)
     try:
@@ -65,8 +109,12 @@ def claimed(run: Run, wanted: RunManifest) -> Iterator[None]:
         try:
             yield
         except InputError:
-            if new and not run.checkpoint.exists():
-                shutil.rmtree(run.folder)
+            if new and not any(run.work.rglob("checkpoint.*")):
+                shutil.rmtree(run.work)
+                for name in (MANIFEST, LOCK):
+                    (run.folder / name).unlink()
+                if made and not any(run.folder.iterdir()):
+                    run.folder.rmdir()
             raise
     finally:
         lock.release()

@@ -20,6 +20,7 @@ from edge_pano.models.segmenter import Prediction, Segmenter, as_batch
 T = TypeVar("T")
 S = TypeVar("S", bound=Segmenter)
 VECTOR_CHANNELS = 16
+LESS_MEMORY = "Free some, and the same command resumes; or lower batch_size, crop or --pixels-per-degree"
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,11 @@ def open_hardware(device_name: str = "auto", mixed_precision: bool = True) -> It
         with _joined(device, dtype) as hardware:
             yield hardware
     except torch.cuda.OutOfMemoryError:
-        raise EdgePanoError(
-            "out of GPU memory. Free some, and the same command resumes; or narrow --band, or lower --pixels-per-degree"
-        ) from None
+        raise EdgePanoError(f"out of GPU memory. {LESS_MEMORY}") from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError) or "can't allocate memory" in str(error):  # torch has no class for the CPU's
+            raise EdgePanoError(f"out of memory. {LESS_MEMORY}") from None
+        raise
 
 
 @contextmanager

@@ -1,11 +1,8 @@
 """The training loop that every method runs on."""
 
-import io
-import json
 import time
 from abc import ABC, abstractmethod
 from bisect import bisect
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +10,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from edge_pano.adaptation.training import checkpoints
 from edge_pano.adaptation.training.budget import Budget
 from edge_pano.adaptation.training.hardware import Hardware
+from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import console, log, progress_bar
 from edge_pano.common.errors import EdgePanoError
-from edge_pano.storage.files import write_atomically
 
 CHECKPOINT_EVERY_S = 40
 WARM_UP = 0.05  # of the schedule
 DECAY_POWER = 0.9
 MOST_BAD_STEPS = 20  # in a row; FP16 skips up to 16 while it finds its scale
 LOG_POINTS = 200
+RELATIVE_RATE = 1.4e-3  # of the weights' size
+
+
+@torch.no_grad()
+def default_rate(model: nn.Module) -> float:
+    """Adam's steps have the size of the rate, and one model's weights are ten times another's."""
+    weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
+    mean_square = sum(float(each.square().sum()) for each in weights) / sum(each.numel() for each in weights)
+    return RELATIVE_RATE * mean_square**0.5
 
 
 class Trainable(nn.Module, ABC):
@@ -46,23 +53,22 @@ class Trainable(nn.Module, ABC):
 
 
 class Trainer:
-    """Steps until the budget is spent. With a `checkpoint` path it saves there, and resumes from there."""
+    """Steps until the budget is spent. Given `work`, it saves a checkpoint there, and resumes from there."""
 
     def __init__(
-        self, method: Trainable, hardware: Hardware, budget: Budget, seed: int, checkpoint: Path | None = None
+        self, method: Trainable, hardware: Hardware, budget: Budget, seed: int, work: ArrayStore | None = None
     ) -> None:
-        self.method, self.hardware, self.budget, self.seed, self.checkpoint = method, hardware, budget, seed, checkpoint
+        self.method, self.hardware, self.budget, self.seed, self.work = method, hardware, budget, seed, work
         self.optimiser = torch.optim.AdamW(method.parameter_groups(), weight_decay=1e-4, fused=True)
         self.peak_rates = [group["lr"] for group in self.optimiser.param_groups]
         self.scaler = torch.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
         self.step, self.progress, self.bad_steps = 0, 0.0, 0
         self.history: list[dict[str, float]] = []  # mean losses over stretches of the schedule
         self._stretch: list[dict[str, float]] = []
-        if checkpoint and checkpoint.exists():
-            self._resume(checkpoint)
-        self._batch_limit = checkpoint.with_name("batch-limit") if checkpoint else None
-        if self._batch_limit and self._batch_limit.exists():
-            method.batch_size = min(method.batch_size, int(self._batch_limit.read_bytes()))
+        if work and "checkpoint" in work:
+            self._resume(work)
+        if work and "batch-limit" in work:
+            method.batch_size = min(method.batch_size, work["batch-limit"].item())
 
     @property
     def diverged(self) -> bool:
@@ -135,8 +141,8 @@ class Trainer:
                 if self.method.batch_size // 2 < self.method.least_batch:
                     raise
                 if not may_shrink:
-                    if self._batch_limit:
-                        write_atomically(self._batch_limit, str(self.method.batch_size // 2))
+                    if self.work:
+                        self.work["batch-limit"] = self.method.batch_size // 2
                     raise EdgePanoError("out of GPU memory; the same command resumes with half the batch") from None
             torch.cuda.empty_cache()  # outside the handler, whose traceback holds the tensors
             self.method.batch_size //= 2
@@ -162,19 +168,18 @@ class Trainer:
             log.info("training: %.0f%%, step %d, loss %.3f", 100 * self.progress, self.step, losses["total"])
 
     def _save(self) -> None:
-        if not (self.checkpoint and self.hardware.leads):
-            return
-        state = {name: getattr(self, name).state_dict() for name in ("method", "optimiser", "scaler")}
-        state["place"] = json.dumps([self.step, self.progress, self.method.batch_size, self.history])
-        buffer = io.BytesIO()  # torch reports a full disk as an obscure RuntimeError; Python does not
-        torch.save(state, buffer)
-        write_atomically(self.checkpoint, buffer.getvalue())
-        self.budget.record()
+        if self.work and self.hardware.leads:
+            facts = self.step, self.progress, self.method.batch_size, self.history, self.scaler.state_dict()
+            self.work["checkpoint"] = checkpoints.packed(self.method, self.optimiser, facts)
+            self.budget.record()
 
-    def _resume(self, checkpoint: Path) -> None:
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        for name in ("method", "optimiser", "scaler"):
-            if state[name]:  # a scaler that was off has no state
-                getattr(self, name).load_state_dict(state[name])
-        self.step, self.progress, self.method.batch_size, self.history = json.loads(state["place"])
+    def _resume(self, work: ArrayStore) -> None:
+        content = work["checkpoint"]
+        try:
+            facts = checkpoints.restore(content, self.method, self.optimiser)
+            self.step, self.progress, self.method.batch_size, self.history, scaler = facts
+        except checkpoints.MISFITS:
+            raise work.damage("checkpoint", "it is not of this training") from None
+        if scaler:  # one that was off has no state
+            self.scaler.load_state_dict(scaler)
         log.info("resuming at step %d, %.0f%% through the training", self.step, 100 * self.progress)
