@@ -8,25 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from edge_pano.cameras.circles import Circle, find_circles, is_lit_outside
-from edge_pano.cameras.loading import resolve_view, rig_for, size_of
-from edge_pano.cameras.names import parse_name
+from edge_pano.cameras.loading import resolve_view, size_of
 from edge_pano.cameras.readers import read_calibration
+from edge_pano.cameras.recognising import settle_on_footage
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
-from edge_pano.geometry.lenses.ideal import Equidistant
 from edge_pano.geometry.rig import ASPECT_TOLERANCE, Rig
 from edge_pano.geometry.view import View
 from edge_pano.media.bags.recording import Recording, is_bag
 from edge_pano.media.bags.topics import Bag
-from edge_pano.media.frame import Frame
 from edge_pano.media.live.addresses import is_live, open_feed
 from edge_pano.media.live.source import LiveSource
 from edge_pano.media.playlist import Playlist
 from edge_pano.media.sources import Source, open_rig_source, open_source
 
-CALIBRATION_SUFFIXES = ".yaml", ".yml", ".json", ".xml", ".txt"
-SAME_CIRCLE = 0.05  # of the radius
+CALIBRATION_SUFFIXES = ".yaml", ".yml", ".json", ".xml", ".txt", ".ini"
 
 
 def open_footage(
@@ -59,57 +55,13 @@ def open_footage(
     if options.get("camera") is None and (recorded := _recorded_camera(source, view, exported)):
         options["camera"] = recorded
         view = resolve_view(inherited, **options)
-    return source, settle_view(view, source.first(), typed=typed)
+    return source, settle_on_footage(view, source, typed=typed)
 
 
 def names_live(paths: str | Path | Sequence[str | Path]) -> bool:
     """Whether any is a camera or stream, by itself or as NAME=SOURCE."""
     given = [paths] if isinstance(paths, str | Path) else paths
     return any(is_live(each) or is_live(str(each).partition("=")[2]) for each in given)
-
-
-def settle_view(view: View, frame: Frame, *, typed: bool = False) -> View:
-    """The view, checked against its first frame and completed from it. `typed` says that the user named the camera."""
-    if isinstance(frame.image, np.ndarray) and isinstance(view.camera, str):
-        if view.camera == "equirect" and not typed:
-            require_panorama(frame.image)
-        elif view.camera.startswith("fisheye:"):
-            view = _with_found_circle(view, frame.image)
-        else:  # a calibration that states no size takes this frame's
-            view = view.replace(camera=resolve_view(view, size=size_of(frame.image)).camera)
-    rig_for(view, frame)
-    return view
-
-
-def require_panorama(image: np.ndarray) -> None:
-    """Refuse a (H, W, 3) uint8 frame that plainly shows one image circle, or two."""
-    if circles := find_circles([image]):
-        what, name = (
-            ("two image circles", "dual-fisheye:195") if len(circles) == 2 else ("an image circle", "fisheye:190")
-        )
-        raise InputError(
-            f"the frames show {what}, so they are not an equirectangular panorama. Give --camera {name} (with your "
-            "lens's field of view), a calibration file, or the file that `edge-pano camera fit` writes. "
-            "If it is a panorama after all, give --camera equirect."
-        )
-
-
-def _with_found_circle(view: View, image: np.ndarray) -> View:
-    """fisheye:N has a circle that touches the frame's nearer sides, unless the frame plainly shows another."""
-    circles, (width, height) = find_circles([image]), size_of(image)
-    if len(circles) == 2:
-        raise InputError(
-            f"the frames show two image circles, and {view.camera} has one; give --camera dual-{view.camera}"
-        )
-    touching = Circle((width - 1) / 2, (height - 1) / 2, min(width, height) / 2)
-    if not circles and is_lit_outside(image, touching):  # the rim is hidden, or beyond the frame
-        circles = [touching._replace(radius=max(width, height) / 2)]
-    if not circles or np.abs(np.subtract(circles[0], touching)).max() < SAME_CIRCLE * touching.radius:
-        return view
-    cx, cy, radius = (round(value, 1) for value in circles[0])
-    log.info(f"{view.camera}: taking the image circle about ({cx:g}, {cy:g}), with a radius of {radius:g} pixels")
-    lens = Equidistant.from_circle((width, height), cx, cy, radius, parse_name(str(view.camera))[1] or 0)
-    return view.replace(camera=resolve_view(camera=lens).camera)
 
 
 def _open_live(sources: Sequence[str | Path] | Mapping[str, str | Path], camera: str | Rig) -> LiveSource:

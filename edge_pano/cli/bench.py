@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge_pano.cli.run import BackendOption, BundleArgument
+from edge_pano.cli.options import BackendOption, BundleArgument
 
 
 def bench(

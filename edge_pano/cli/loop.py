@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from edge_pano.cli.adapt import adapt
-from edge_pano.cli.options import with_view_options
-from edge_pano.cli.run import BackendOption
+from edge_pano.cli.options import BackendOption, with_view_options
 from edge_pano.cli.stopping import resumable
 from edge_pano.common.console import console
 

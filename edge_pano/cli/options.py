@@ -1,4 +1,4 @@
-"""VIEW: the options that several commands share. Left out, each is inherited from the run or bundle."""
+"""Options that several commands share. Left out, each VIEW option is inherited from the run or bundle."""
 
 import functools
 import inspect
@@ -6,8 +6,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+from edge_pano.cli import completion
+
+BundleArgument = Annotated[Path, Argument(help="A folder that `export` wrote, or engines/street.")]
+BackendOption = Annotated[
+    str | None,
+    Option(
+        help="tensorrt, cuda, openvino, onnxruntime, or cpu. The default is the fastest installed.",
+        autocompletion=completion.backends,
+    ),
+]
+COMPLETIONS = {"camera": completion.cameras, "layout": completion.layouts, "projection": completion.projections}
 VIEW_OPTIONS: dict[str, tuple[Any, str]] = {
     "camera": (str, "equirect (the default), fisheye:190, dual-fisheye:195, a calibration or rig file, or raw."),
     "pitch": (float, "Degrees by which the camera is tilted up; negative is down."),
@@ -31,14 +42,14 @@ def with_view_options(command: Callable[..., None]) -> Callable[..., None]:
         command(**{name: value for name, value in options.items() if value is not None or name not in VIEW_OPTIONS})
 
     own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(kind, text))
-        for name, (kind, text) in VIEW_OPTIONS.items()
-    ]
+    shared = [_parameter(name, kind, text) for name, (kind, text) in VIEW_OPTIONS.items()]
     call.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in own + shared}
     return call
 
 
-def _option(kind: Any, text: str) -> Any:
-    return Annotated[kind | None, Option(help=text, show_default=False)]
+def _parameter(name: str, kind: Any, text: str) -> inspect.Parameter:
+    option = Option(help=text, show_default=False, autocompletion=COMPLETIONS.get(name))
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )

@@ -1,18 +1,17 @@
 """`edge-pano run`."""
 
 import os
-import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from edge_pano.cli.options import with_view_options
+from edge_pano.cli.options import BackendOption, BundleArgument, with_view_options
+from edge_pano.cli.stopping import caught_signals
 from edge_pano.common.console import log, progress_bar
 from edge_pano.common.errors import InputError
 
@@ -20,16 +19,11 @@ if TYPE_CHECKING:
     from edge_pano.runtime.live.service import Service
     from edge_pano.runtime.live.status import Status
 
-BundleArgument = Annotated[Path, Argument(help="A folder that `export` wrote.")]
-BackendOption = Annotated[
-    str | None, Option(help="tensorrt, cuda, openvino, onnxruntime, or cpu. The default is the fastest installed.")
-]
 SOURCE_VARIABLE = "EDGE_PANO_SOURCE"
 SOURCE_HELP = (
     "Videos, images, bags or folders of them; a rig file; /dev/video0, an rtsp:// or http:// URL, a GStreamer "
     f"pipeline, csi:0, theta:4K or jetson:URL; or NAME=SOURCE for each camera of a rig. Left out, ${SOURCE_VARIABLE}."
 )
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 @with_view_options
@@ -56,6 +50,7 @@ def run(
     **view: Any,
 ) -> None:
     """Segment footage, a camera or a stream with a bundle."""
+    from edge_pano.common.extras import require_extra
     from edge_pano.media.writers import LabelWriter, OverlayWriter
     from edge_pano.runtime.live.memory import use_one_heap
     from edge_pano.runtime.live.service import Service
@@ -67,6 +62,7 @@ def run(
     if compare and not serve:
         raise InputError("--compare shows two bundles in the browser view; add --serve")
     if serve:
+        require_extra("serve", "--serve")
         from edge_pano.runtime.serving import access, server
 
         access.check_address(host, port, token)
@@ -89,10 +85,8 @@ def run(
         if label_writer:
             service.attach("--labels", lambda each: label_writer.write(each.frame, each.by_camera or each.labels))
         if out:
-            overlay = stack.enter_context(OverlayWriter(out, 2 if service.live else service.source.count))
-            service.attach(
-                "--out", lambda each: overlay.write(each.frame, each.picture(), each.labels, each.classes.colours)
-            )
+            overlay = stack.enter_context(OverlayWriter(out, 2 if service.live else service.source.length))
+            service.attach("--out", lambda each: overlay.write(each.frame, *each.for_viewing(), each.classes.colours))
         if jsonl:
             service.attach("--jsonl", stack.enter_context(SectorWriter(jsonl, sectors)).write)
         if record:
@@ -102,7 +96,7 @@ def run(
             service.attach("--record", partial(recorder.offer, wait=not service.live), lambda: recorder.error)
         if not saved and not serve:
             log.info("nothing will be saved; --labels FOLDER and --out FILE do that")
-        signals, started = stack.enter_context(_caught_signals()), time.perf_counter()
+        signals, started = stack.enter_context(caught_signals()), time.perf_counter()
         stack.enter_context(service)
         if serve:
             say(stack.enter_context(server.serve(service, host, port, token)))
@@ -129,24 +123,6 @@ def _check(bundle: Path, sources: list[str], **outputs: Path | None) -> None:
             raise InputError(f"--{option} is a URL or device; expected a path")
         if path and taken.setdefault(path.resolve(), option) != option:
             raise InputError(f"--{taken[path.resolve()]} and --{option} are both {path}; give each its own path")
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM is only noted, so that outputs are finished. A second ends the process."""
-    caught: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        caught.append(number)
-        for each in STOP_SIGNALS:
-            signal.signal(each, signal.SIG_DFL)
-
-    usual = {each: signal.signal(each, note) for each in STOP_SIGNALS}
-    try:
-        yield caught
-    finally:
-        for each, handler in usual.items():
-            signal.signal(each, handler)
 
 
 def _follow(service: "Service", signals: list[int]) -> None:

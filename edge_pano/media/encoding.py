@@ -1,5 +1,6 @@
 """H.264 video that keeps its frames' timing, and plays up to the last second if the program is killed."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -9,13 +10,14 @@ import cv2
 import numpy as np
 from av.container import OutputContainer
 
+from edge_pano.geometry.shrinking import shrunk
 from edge_pano.media.frame import SECOND_NS
 from edge_pano.media.overlay import draw_overlay, tint_planes
 from edge_pano.storage.classes import Colour
 from edge_pano.storage.files import require_unused
 
 STILL_NS = SECOND_NS // 2  # how long a frame with no timestamp is shown
-MAX_SIDE = 8192  # H.264's highest level ends here
+MAX_SIDE = 4096  # browsers and hardware decoders take no larger H.264
 _CUT_NS = 3600 * SECOND_NS  # a longer gap between stamps is a new recording
 _TICK = Fraction(1, 90_000)
 _BT601 = 6  # AVCOL_SPC_SMPTE170M: OpenCV's matrix. Untagged, players would assume BT.709
@@ -24,7 +26,7 @@ _MUXING = {".mp4": _FRAGMENTED, ".mov": _FRAGMENTED, ".mkv": {"cluster_time_limi
 
 
 class VideoEncoder:
-    """The first picture sets the size; others are fitted inside it."""
+    """The first picture sets the size, shrunk by a whole factor if it is too large; others are fitted inside it."""
 
     SUFFIXES = tuple(_MUXING)
 
@@ -37,9 +39,13 @@ class VideoEncoder:
 
     def planes(self, bgr: np.ndarray, labels: np.ndarray | None = None, colours: Sequence[Colour] = ()) -> np.ndarray:
         """A picture as `add` takes it, with any labels drawn over it."""
+        if (factor := min(math.ceil(max(bgr.shape[:2]) / MAX_SIDE), *bgr.shape[:2])) > 1:
+            bgr = shrunk(bgr, factor)
+            if labels is not None:
+                labels = np.ascontiguousarray(labels[factor // 2 :: factor, factor // 2 :: factor])
+                labels = labels[: bgr.shape[0], : bgr.shape[1]]
         if self._size is None:
-            scale = min(1, MAX_SIDE / max(bgr.shape[:2]))
-            self._size = [(round(side * scale) + 1) // 2 * 2 for side in bgr.shape[1::-1]]
+            self._size = [(side + 1) // 2 * 2 for side in bgr.shape[1::-1]]
         if labels is not None and list(labels.shape[::-1]) != self._size:
             return self.planes(draw_overlay(bgr, labels, colours))
         planes = cv2.cvtColor(_fitted(bgr, *self._size), cv2.COLOR_BGR2YUV_I420)
@@ -47,9 +53,9 @@ class VideoEncoder:
             tint_planes(planes, labels, colours)
         return planes
 
-    def add(self, planes: np.ndarray, stamp_ns: int | None) -> None:
+    def add(self, planes: np.ndarray, stamp_ns: int | None, pixel_aspect: float = 1) -> None:
         if self._container is None:
-            self._container = self._open(planes.shape[1], len(planes) * 2 // 3)
+            self._container = self._open(planes.shape[1], len(planes) * 2 // 3, pixel_aspect)
         else:
             self._advance(stamp_ns)
         self._last_stamp_ns = stamp_ns
@@ -67,7 +73,7 @@ class VideoEncoder:
             self._step_ns = stamp_ns - self._last_stamp_ns
         self._time_ns += self._step_ns
 
-    def _open(self, width: int, height: int) -> OutputContainer:
+    def _open(self, width: int, height: int, pixel_aspect: float) -> OutputContainer:
         require_unused(self._path)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         options = _MUXING[self._path.suffix.lower()] | {"flush_packets": "1"}
@@ -77,6 +83,7 @@ class VideoEncoder:
         self._stream = stream = container.add_stream("libx264", rate=30, options=settings)
         stream.width, stream.height = width, height
         stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", _BT601
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect).limit_denominator(1000)
         stream.time_base = stream.codec_context.time_base = _TICK
         return container
 

@@ -3,9 +3,10 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.media.bags.recording import is_bag
 
@@ -19,28 +20,47 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def list_files(paths: Sequence[Path], suffixes: Collection[str]) -> dict[Path, str]:
-    """Each file once, with a name that no other has, even on a disk that ignores case. A bag counts as one file."""
+def list_files(
+    paths: Sequence[Path], suffixes: Collection[str], advice: Mapping[str, str] | None = None
+) -> dict[Path, str]:
+    """Each file once, with a name that no other has, even on a disk that ignores case. A bag counts as one file.
+
+    `advice` is for other suffixes that users would expect to work.
+    """
     names: dict[Path, str] = {}
-    expected = f"expected files that end in {', '.join(suffixes)}"
+    expected, advice = f"expected files that end in {', '.join(suffixes)}", advice or {}
     for given in paths:
         path = Path(os.path.abspath(given))  # noqa: PTH100 (links keep their own names)
         if path.is_dir() and not is_bag(path):
-            files = [file for file in _walk(path, ()) if file.suffix.lower() in suffixes or file.is_dir()]
+            files = _files_in(path, suffixes, advice)
             if not files:
-                raise InputError(f"the folder {given} holds no images or videos; {expected}")
+                raise InputError(f"the folder {given} holds no images or videos that can be read; {expected}")
             names |= {file: file.relative_to(path).with_suffix("").as_posix() for file in files}
         elif not path.exists():
             raise InputError(f"{given} does not exist; expected an image, a video or a folder of them")
-        elif path.suffix.lower() not in suffixes and not path.is_dir():
-            raise InputError(f"{given} is not an image or a video; {expected}")
-        else:
+        elif path.suffix.lower() in suffixes or path.is_dir():
             names.setdefault(path, path.stem)
+        elif path.suffix.lower() in advice:
+            raise InputError(f"{given} cannot be read as it is: {advice[path.suffix.lower()]}")
+        else:
+            raise InputError(f"{given} is not an image or a video; {expected}")
     if len(paths) > 1 and _clashing(names):
         root = os.path.commonpath([file.parent for file in names])
         names = {file: file.relative_to(root).with_suffix("").as_posix() for file in names}
     names |= {file: names[file] + file.suffix for file in _clashing(names)}
     return names | {file: f"{names[file]}~{number}" for number, file in enumerate(_clashing(names), 1)}
+
+
+def _files_in(folder: Path, suffixes: Collection[str], advice: Mapping[str, str]) -> list[Path]:
+    files, skipped = [], Counter[str]()
+    for file in _walk(folder, ()):
+        if file.suffix.lower() in suffixes or file.is_dir():
+            files.append(file)
+        elif file.suffix.lower() in advice:
+            skipped[file.suffix.lower()] += 1
+    for suffix, count in skipped.items():
+        log.warning("skipping %d %s in %s: %s", count, suffix, folder, advice[suffix])
+    return files
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:

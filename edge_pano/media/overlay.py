@@ -1,5 +1,6 @@
 """Labels drawn over their picture."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -19,6 +20,19 @@ def draw_overlay(
     overlay = bgr.copy()
     _tint(overlay, labels, _palette(colours), opacity)
     return overlay
+
+
+def in_grid(pictures: Sequence[np.ndarray], fill: int) -> np.ndarray:
+    """Pictures or labels in rows, as near to a square of them as can be."""
+    columns = math.ceil(math.sqrt(len(pictures)))
+    height, width = np.max([picture.shape[:2] for picture in pictures], 0)
+    grid = np.full(
+        (math.ceil(len(pictures) / columns) * height, columns * width, *pictures[0].shape[2:]), fill, np.uint8
+    )
+    for index, picture in enumerate(pictures):
+        row, column = divmod(index, columns)
+        grid[row * height :, column * width :][: picture.shape[0], : picture.shape[1]] = picture
+    return grid
 
 
 def tint_planes(planes: np.ndarray, labels: np.ndarray, colours: Sequence[Colour]) -> None:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
@@ -21,11 +22,13 @@ class Playlist(Source):
     def length(self) -> int:
         return sum(part.length for part in self.parts)
 
-    def frames(self) -> Frames:
+    def frames(self, checked: Callable[[Frames, Path], Frames] = lambda frames, _: frames) -> Frames:
+        """Each file's frames pass through `checked`. One that it refuses counts as damaged, and the others go on."""
         damage = Damage()
-        with closing(read_ahead(self.parts)) as parts:
-            for frames in parts:
-                yield from damage.survive(frames)
+        with closing(read_ahead(self.parts)) as opened:
+            for part, frames in zip(self.parts, opened, strict=True):
+                with closing(frames):
+                    yield from damage.survive(checked(frames, part.files[0]))
         damage.report()
 
     def sample(self, n: int) -> list[Reader]:

@@ -43,6 +43,10 @@ class VideoRig(Source):
         self._videos, self._tolerance_ns = videos, min(video.period_ns for video in videos.values()) // 2
         self.files, self.count = [file for video in videos.values() for file in video.files], None
 
+    @property
+    def length(self) -> int:
+        return max(video.length for video in self._videos.values())
+
     def frames(self) -> Frames:
         return synchronised(self._videos, self._tolerance_ns)
 

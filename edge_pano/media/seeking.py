@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from edge_pano.media.track import STREAMING_THREADS, Track, upright_bgr
+from edge_pano.media.track import STREAMING_THREADS, Track
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 98, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
@@ -41,7 +41,8 @@ class ChosenFrames:
         key = self._keys[stamp_ns]
         if abs(key.stamp_ns - stamp_ns) <= self._tolerance_ns:
             with closing(self._track.decoded(key, threads=1)) as frames:
-                return upright_bgr(next(frames)[1], VideoReformatter())
+                _, frame = next(frames)
+                return self._track.display.picture(frame, VideoReformatter())
         with self._lock:
             if stamp_ns not in self._parked:
                 self._park_group_of(stamp_ns)
@@ -59,7 +60,7 @@ class ChosenFrames:
                 while wanted and wanted[0] < found_ns - self._tolerance_ns:
                     self._parked[wanted.popleft()] = None
                 if wanted and wanted[0] <= found_ns + self._tolerance_ns:
-                    content = cv2.imencode(".jpg", upright_bgr(frame, converter), _JPEG)[1].tobytes()
+                    content = cv2.imencode(".jpg", self._track.display.picture(frame, converter), _JPEG)[1].tobytes()
                     self._parked[wanted.popleft()] = self._file.seek(0, 2), self._file.write(content)
                 if not wanted:
                     break

@@ -54,7 +54,7 @@ class Damage:
     def report(self) -> None:
         messages = list(self.messages)
         if len(messages) > 1:
-            messages = [f"{len(messages)} files could not be read in full:", *messages[:20]]
+            messages = [f"{len(messages)} files could not be used in full:", *messages[:20]]
         if messages:
             raise InputError("\n  ".join(messages))
 

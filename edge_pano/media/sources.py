@@ -14,6 +14,7 @@ from edge_pano.media.playlist import Playlist, Unreadable
 from edge_pano.media.rigs import StillRig, VideoRig
 from edge_pano.media.source import Source
 from edge_pano.media.stills import Still
+from edge_pano.media.unsupported import ADVICE
 from edge_pano.media.video import Video
 
 __all__ = ["Source", "open_rig_source", "open_source"]
@@ -59,7 +60,7 @@ def _open_files(paths: list[Path]) -> list[Source]:
         raise InputError("two topics of one bag were given; run them one at a time, or as the sources of a rig file")
     parts: list[Source] = []
     taken: set[Path] = set()
-    for path, name in list_files([file for file, _ in topics], KINDS).items():
+    for path, name in list_files([file for file, _ in topics], KINDS, ADVICE).items():
         if path not in taken:  # else it is the second file of a pair
             try:
                 topic = topic_of.get(path.resolve(), "") if topic_of else ""

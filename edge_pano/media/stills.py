@@ -19,7 +19,7 @@ class Still(Source):
 
     def read(self) -> Frame:
         image, crop = read_tagged_image(self.files[0])
-        return Frame(self.name, image, crop=crop)
+        return Frame(self.name, image, crop=crop, unstitched=self.files[0].suffix.lower() == ".insp")
 
     def frames(self) -> Frames:
         yield self.read()

@@ -9,18 +9,21 @@ from typing import NamedTuple
 
 import av
 import cv2
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import Colorspace, VideoReformatter
 
 from edge_pano.common.errors import InputError
+from edge_pano.media.display import Display
 from edge_pano.media.frame import SECOND_NS
+from edge_pano.media.limits import MAX_FRAME_PIXELS, require_frame_size
 from edge_pano.media.source import spread
+from edge_pano.media.unsupported import BARE_STREAM
 
 # Each thread works on a frame of its own, some 20 MB at 4K, and the network needs cores too.
 STREAMING_THREADS = min(max(cv2.getNumberOfCPUs() // 2, 1), 4)
 _COVER_ART = 0x400  # AV_DISPOSITION_ATTACHED_PIC
-_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+_BARE = ("h264", "hevc", "mjpeg")
+# FFmpeg goes by content, and would follow a playlist with a video's name to other files.
+_FORMATS = {"format_whitelist": ",".join(("mov", "matroska", "avi", "mpegts", "mpeg", "flv", "asf", *_BARE))}
 Decoded = Generator[tuple[int, av.VideoFrame], None, None]
 
 
@@ -30,10 +33,15 @@ class Keyframe(NamedTuple):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def _opened(path: Path, **options: str) -> Iterator[InputContainer]:
+    if not path.is_file():  # reading a pipe would never end
+        raise InputError(f"{path} is not a file; expected a video")
     try:
-        with av.open(str(path.absolute()), metadata_errors="ignore") as container:  # absolute: 'a:b.mp4' is no URL
+        name = str(path.absolute())  # so that 'a:b.mp4' is no URL
+        with av.open(name, container_options=_FORMATS | options, metadata_errors="ignore") as container:
             yield container
+    except PermissionError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except av.FFmpegError as error:
         raise damaged(path, error.strerror) from None
 
@@ -44,13 +52,21 @@ def damaged(path: Path, reason: object) -> InputError:
 
 def main_tracks(path: Path) -> list["Track"]:
     """The file's largest streams, one for each lens. Previews and cover art are left out."""
+    with _opened(path, codec_whitelist="none") as container:  # with a decoder, opening would decode a frame
+        if container.format.name in _BARE:
+            raise InputError(f"{path}: {BARE_STREAM}")
+        for stream in container.streams.video:
+            if stream.codec_context:
+                require_frame_size((stream.width, stream.height), path)
     with _opened(path) as container:
         streams = [s for s in container.streams.video if s.codec_context and not s.disposition.value & _COVER_ART]
         tracks = [Track(path, container, stream) for stream in streams if stream.width]
     if not tracks:
         raise InputError(f"{path} holds no video that can be decoded; expected H.264, HEVC or another FFmpeg codec")
     main = max(tracks, key=lambda track: (track.length > 1, track.size[0] * track.size[1]))
-    return [track for track in tracks if track.size == main.size and 2 * track.length > main.length]
+    lenses = [track for track in tracks if track.size == main.size and 2 * track.length > main.length]
+    require_frame_size((len(lenses) * main.size[0], main.size[1]), path)
+    return lenses
 
 
 class Track:
@@ -60,8 +76,9 @@ class Track:
         self._has_pts = container.format.name != "avi"  # AVI stores only the order of decoding
         self._start_ns = self._ns(stream.start_time or 0)
         self._duration_ns = self._ns(stream.duration) if stream.duration else (container.duration or 0) * 1000
-        self.period_ns = round(SECOND_NS / (stream.average_rate or stream.guessed_rate or 30))
+        self.period_ns = max(round(SECOND_NS / (stream.average_rate or stream.guessed_rate or 30)), 1)
         self.length = self.count or max(round(self._duration_ns / self.period_ns), 1)
+        self.display = Display()  # known once a frame has been decoded
 
     def _ns(self, ticks: int) -> int:
         return round(ticks * self._tick_ns)
@@ -70,8 +87,10 @@ class Track:
         """Stamped frames, from a keyframe to the end. Damage is skipped, and raised after the last good frame."""
         fault, stamp_ns, fed_ns = None, None, deque[int](maxlen=64)
         with _opened(self.path) as container:
-            decoder = container.streams[self._index].codec_context
+            stream = next(each for each in container.streams.video if each.index == self._index)
+            decoder = stream.codec_context
             decoder.thread_type, decoder.thread_count = "AUTO", threads
+            decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}  # the size can change at any keyframe
             for packet in self._until_flushed(container, start):
                 if isinstance(packet, str):
                     fault = packet
@@ -79,7 +98,7 @@ class Track:
                 if packet is not None:
                     fed_ns.append(self._stamp(packet))
                 try:
-                    frames = decoder.decode(packet)  # type: ignore[attr-defined]
+                    frames = decoder.decode(packet)
                 except av.FFmpegError as error:
                     frames, fault = [], error.strerror
                 for frame in frames:
@@ -87,6 +106,8 @@ class Track:
                     if frame.is_corrupt:
                         fault = "a frame is incomplete"
                         continue
+                    if stamp_ns is None:
+                        self.display = Display.of(frame, stream, self.path)
                     stamp_ns = self._ns(frame.pts) if self._has_pts and frame.pts is not None else oldest_ns
                     yield stamp_ns, frame
         if fault or stamp_ns is None:
@@ -177,11 +198,3 @@ class Track:
             packets = dropwhile(lambda stamped: stamped[0] != key.stamp_ns, self._packets(container, key.seek_ns))
             group = takewhile(lambda stamped: stamped[0] == key.stamp_ns or not stamped[1].is_keyframe, packets)
             return sorted(ns for ns, packet in group if ns >= key.stamp_ns and not packet.is_discard)
-
-
-def upright_bgr(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
-    """The frame as a player shows it. A converter that is kept saves setting one up for each frame."""
-    # RGB has no matrix, but older PyAV only applies the frame's own if another is asked for.
-    image = converter.reformat(frame, format="bgr24", dst_colorspace=Colorspace.ITU601).to_ndarray()
-    turns = round(frame.rotation / 90) % 4
-    return cv2.rotate(image, _TURNS[turns]) if turns else np.ascontiguousarray(image)

@@ -10,16 +10,21 @@ from av.video.reformatter import VideoReformatter
 
 from edge_pano.common.errors import InputError
 from edge_pano.media.frame import SECOND_NS, Frame, Reader
+from edge_pano.media.limits import require_frame_size
 from edge_pano.media.matching import moments
 from edge_pano.media.seeking import ChosenFrames
 from edge_pano.media.source import Damage, Frames, Source
-from edge_pano.media.track import Track, damaged, main_tracks, upright_bgr
+from edge_pano.media.track import Track, damaged, main_tracks
 
 _LENS_FILE = re.compile(r"(.*)_([01]0)(_\d{3}\.\w+)")  # Insta360: VID_20240131_120000_00_007.insv
+_UNSTITCHED = (".insv", ".osv")  # Insta360's and DJI's own files
 
 
 class Video(Source):
-    SUFFIXES = (".mp4", ".m4v", ".mov", ".insv", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".flv")
+    SUFFIXES = (
+        *(".mp4", ".m4v", ".mov", ".3gp", *_UNSTITCHED, ".mkv", ".webm", ".avi", ".wmv", ".flv"),
+        *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
+    )
 
     def __init__(self, path: Path, name: str) -> None:
         self.name, self._tracks = name, _lenses(path)
@@ -38,8 +43,8 @@ class Video(Source):
             if len(lenses) < len(streams):
                 lone += 1
                 continue
-            name = f"{self.name}_{whole:06d}"
-            yield Frame(name, _side_by_side([upright_bgr(frame, converter) for frame in lenses.values()]), stamp_ns)
+            image = self._side_by_side([track.display.picture(frame, converter) for track, frame in lenses.items()])
+            yield self._frame(f"{whole:06d}", image, stamp_ns)
             whole += 1
         damage.report()
         if lone > min(whole, SECOND_NS / self.period_ns):  # the lenses of a sound recording stop a few frames apart
@@ -62,7 +67,7 @@ class Video(Source):
 
         def read(stamp_ns: int) -> np.ndarray | None:
             images = [image for lens in lenses if (image := lens.read(stamp_ns)) is not None]
-            return _side_by_side(images) if len(images) == len(lenses) else None
+            return self._side_by_side(images) if len(images) == len(lenses) else None
 
         return read
 
@@ -70,11 +75,20 @@ class Video(Source):
         image, time = chosen(stamp_ns), f"{stamp_ns / SECOND_NS:.3f}s"
         if image is None:
             raise damaged(self.files[-1], f"the frame at {time} is missing")
-        return Frame(f"{self.name}_{time}", image, stamp_ns)
+        return self._frame(time, image, stamp_ns)
 
+    def _frame(self, place: str, image: np.ndarray, stamp_ns: int) -> Frame:
+        display = self._shortest.display
+        unstitched = len(self._tracks) > 1 or self.files[0].suffix.lower() in _UNSTITCHED
+        crop, aspect = display.crop(image), display.pixel_aspect
+        return Frame(f"{self.name}_{place}", image, stamp_ns, crop, pixel_aspect=aspect, unstitched=unstitched)
 
-def _side_by_side(images: list[np.ndarray]) -> np.ndarray:
-    return images[0] if len(images) == 1 else np.hstack(images)
+    def _side_by_side(self, images: list[np.ndarray]) -> np.ndarray:
+        if len({image.shape for image in images}) > 1:
+            raise InputError(
+                f"the streams of {self.files[0]} differ in size or rotation; split them, as a rig's videos"
+            )
+        return images[0] if len(images) == 1 else np.hstack(images)
 
 
 def _lenses(path: Path) -> list[Track]:
@@ -94,4 +108,5 @@ def _lenses(path: Path) -> list[Track]:
     other = main_tracks(partner)
     if [track.size for track in other] != [tracks[0].size]:
         raise InputError(f"{path} and {partner.name} are named as two lenses, but differ in size; rename one")
+    require_frame_size((2 * tracks[0].size[0], tracks[0].size[1]), f"{path}, with its partner,")
     return tracks + other if is_front else other + tracks

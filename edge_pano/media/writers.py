@@ -65,7 +65,7 @@ class LabelWriter(Writer):
 
 
 class OverlayWriter(Writer):
-    """A video, or a picture of a single frame. Give the footage's `count` to have a wrong choice refused at once."""
+    """A video, or a picture of a single frame. With the footage's `count`, a wrong choice is refused at once."""
 
     def __init__(self, path: str | Path, count: int | None = None) -> None:
         super().__init__(path)
@@ -88,7 +88,8 @@ class OverlayWriter(Writer):
         self._require_room_for(self._written)
         with self._explained():
             if self._video:
-                self._backlog.add(self._video.add, self._video.planes(picture, labels, colours), frame.stamp_ns)
+                planes, is_own = self._video.planes(picture, labels, colours), picture is frame.image
+                self._backlog.add(self._video.add, planes, frame.stamp_ns, frame.pixel_aspect if is_own else 1)
             else:
                 self._backlog.add(
                     _write_new, self.path, picture if labels is None else draw_overlay(picture, labels, colours)

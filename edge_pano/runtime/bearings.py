@@ -52,7 +52,10 @@ def _seen_by(plan: Plan, name: str | None) -> Rig:
 
 
 def _pairs(values: ArrayLike, what: str, parts: str) -> np.ndarray:
-    array = np.asarray(values, np.float64)
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"the {what} are no array of numbers; expected (..., 2) as {parts}") from None
     if array.shape[-1:] != (2,):
         raise InputError(f"the {what} have the shape {array.shape}; expected (..., 2) as {parts}")
     return array

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from edge_pano.cameras.recognising import fitting_frames
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.media.frame import Frame
 from edge_pano.media.live.replay import Replay
 from edge_pano.media.live.source import LiveSource
+from edge_pano.media.playlist import Playlist
 from edge_pano.media.prefetch import prefetch
 from edge_pano.media.sources import Source
 from edge_pano.runtime.backends import choose_backend, open_backend
@@ -47,6 +49,8 @@ class Engine:
         self._lanes: Lanes[Backend] = Lanes(open_worker, lambda each: each.close())
         self._closed = False
         log.info("back end: %s", self.backend)
+        if self.setup.view.band and view.get("band") is None:
+            log.info("the bundle labels latitudes from %g° to %g°; --band changes that", *self.setup.view.band)
 
     def segment(self, frame: AnyFrame, setup: Setup | None = None) -> Result:
         """One (H, W, 3) uint8 BGR frame, or for a rig those that are present, by camera name."""
@@ -68,6 +72,10 @@ class Engine:
         """
         if isinstance(source, str | Path) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
             return self.stream_footage(*self.open(source, realtime=realtime, loop=loop))  # type: ignore[arg-type]
+        if not isinstance(source, Iterable) or isinstance(source, dict) or getattr(source, "ndim", 4) < 4:
+            raise InputError(
+                f"the source is a {type(source).__name__}; expected footage or frames. For one, use segment"
+            )
         if realtime or loop:
             raise InputError("realtime and loop are for files, and frames were given; leave them out")
         # Frames are read ahead, and a caller may well fill the same buffer each time.
@@ -82,7 +90,10 @@ class Engine:
 
     def stream_footage(self, source: Source, setup: Setup) -> Generator[Result, None, None]:
         """`stream` for what `open` gave, whose length can be asked for first."""
-        return self._newest(source, setup) if isinstance(source, LiveSource) else self._stream(source.frames(), setup)
+        if isinstance(source, LiveSource):
+            return self._newest(source, setup)
+        fitting = partial(fitting_frames, view=setup.view, typed=setup.camera_is_given)
+        return self._stream(source.frames(fitting) if isinstance(source, Playlist) else source.frames(), setup)
 
     def _newest(self, source: LiveSource, setup: Setup) -> Generator[Result, None, None]:
         """No frame is read ahead or left in flight: it would be old by the time that it came out."""

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from edge_pano.cameras.loading import size_of
-from edge_pano.common.errors import InputError
 from edge_pano.geometry.plan import Plan
 from edge_pano.media.frame import Frame
+from edge_pano.media.images import as_bgr
 from edge_pano.runtime.result import Result
 from edge_pano.runtime.setup import Setup
 from edge_pano.storage.classes import Classes
@@ -20,31 +20,22 @@ MOST_LANES = 3  # tables for an 8K frame take over 100 MB
 
 
 def checked(frame: object) -> Frame:
-    """A caller's array, arrays by camera name, or Frame, as a Frame of contiguous arrays."""
+    """A caller's array, arrays by camera name, or Frame, as a Frame of contiguous BGR arrays."""
     image = frame.image if isinstance(frame, Frame) else frame
-    images = {name: _bgr(each) for name, each in image.items()} if isinstance(image, dict) else _bgr(image)
+    images = {name: as_bgr(each) for name, each in image.items()} if isinstance(image, dict) else as_bgr(image)
     return replace(frame, image=images) if isinstance(frame, Frame) else Frame("", images)
-
-
-def _bgr(image: object) -> np.ndarray:
-    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] == 3:
-        return np.ascontiguousarray(image)
-    found = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
-    raise InputError(
-        f"the frame is {found}; expected a uint8 array (height, width, 3) in BGR order, as cv2.imread gives"
-    )
 
 
 class Lane(Generic[W]):
     def __init__(self, setup: Setup, frame: Frame, open_worker: Callable[[Plan], W]) -> None:
-        self._view, self._crop = setup.view, frame.crop
+        self._seen_as = setup.view, frame.crop, frame.pixel_aspect
         self.plan = setup.plan_for(frame)
         self.worker = open_worker(self.plan)
         self._influence: dict[str, np.ndarray] = {}
 
     def takes(self, setup: Setup, frame: Frame) -> bool:
         rig, image = self.plan.rig, frame.image
-        if setup.view != self._view or frame.crop != self._crop or rig.separate != isinstance(image, dict):
+        if (setup.view, frame.crop, frame.pixel_aspect) != self._seen_as or rig.separate != isinstance(image, dict):
             return False
         if isinstance(image, dict):
             sizes = {camera.name: camera.lens.size for camera in rig.cameras}

@@ -9,14 +9,14 @@ from edge_pano.common.values import IGNORE
 from edge_pano.geometry.camera import Mapped
 from edge_pano.geometry.plan import Plan
 from edge_pano.media.frame import Frame
-from edge_pano.media.overlay import OPACITY, draw_overlay
+from edge_pano.media.overlay import OPACITY, draw_overlay, in_grid
 from edge_pano.runtime import bearings
 from edge_pano.storage.classes import Classes
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    labels: np.ndarray  # (H, W) uint8 class ids, 255 where there is none; a rig's cameras lie one below the other
+    labels: np.ndarray  # (H, W) uint8 class ids, 255 where there is none; a rig's cameras lie on one canvas
     frame: Frame
     plan: Plan = field(repr=False)
     classes: Classes = field(repr=False)
@@ -60,6 +60,13 @@ class Result:
         """The frame in the labels' layout, BGR."""
         canvas = self.plan.rig.pack(self.frame.image)
         return canvas if self.plan.picture is None else self.plan.picture.apply(canvas)
+
+    def for_viewing(self) -> tuple[np.ndarray, np.ndarray]:
+        """`picture()` and `labels`, but a rig's cameras lie in a grid, which fits a screen."""
+        if (by_camera := self.by_camera) is None:
+            return self.picture(), self.labels
+        canvas = self.picture()
+        return in_grid([canvas[each.area] for each in self.plan.rig.cameras], 0), in_grid([*by_camera.values()], IGNORE)
 
     def overlay(self, opacity: float = OPACITY) -> np.ndarray:
         return draw_overlay(self.picture(), self.labels, self.classes.colours, opacity)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from edge_pano.cameras.footage import names_live, open_footage, settle_view
+from edge_pano.cameras.footage import names_live, open_footage
 from edge_pano.cameras.loading import resolve_view, rig_for, rig_of_size, size_of
+from edge_pano.cameras.recognising import settle_view
 from edge_pano.common.console import log
 from edge_pano.evaluation.datasets import as_footage
 from edge_pano.evaluation.datasets.finding import split_parts

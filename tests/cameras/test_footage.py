@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from edge_pano import InputError
-from edge_pano.cameras.footage import open_footage, require_panorama
+from edge_pano.cameras.footage import open_footage
+from edge_pano.cameras.recognising import require_panorama
 from edge_pano.geometry.view import View
+from edge_pano.media.frame import Frame
 from edge_pano.media.sources import open_source
 from tests.cameras import samples
 from tests.cameras.frames import dual_fisheye, fisheye, panorama, written
@@ -63,9 +65,9 @@ def test_real_footage(shared):
         day = cv2.imread(str(path), cv2.IMREAD_REDUCED_COLOR_8)
         night = (day * (day.max(-1, keepdims=True) < 150) // 2).astype(np.uint8)
         night[140:] = 0
-        require_panorama(day)
-        require_panorama(night)
-    require_panorama(open_source(data / "clips/equirect_theta.mp4").first().image)
+        require_panorama(Frame("", day))
+        require_panorama(Frame("", night))
+    require_panorama(open_source(data / "clips/equirect_theta.mp4").first())
     for path in (data / "clips").glob("dual_fisheye_*"):
         with pytest.raises(InputError, match="two image circles"):
             open_footage(path, None)

@@ -156,7 +156,7 @@ def test_the_choice_of_back_end(monkeypatch):
     for name, entry in BACKENDS.items():
         monkeypatch.setitem(BACKENDS, name, entry._replace(installed=lambda name=name: name != "openvino"))
     assert (choose_backend(), choose_backend("cpu")) == ("tensorrt", "onnxruntime")
-    with pytest.raises(InputError, match="pip install openvino"):
+    with pytest.raises(InputError, match="the openvino extra"):
         choose_backend("openvino")
     with pytest.raises(InputError, match="did you mean 'tensorrt'"):
         choose_backend("tensort")

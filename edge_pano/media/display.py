@@ -1,0 +1,98 @@
+"""A decoded video frame as a player shows it, going by its file's tags. The numbers are those of FFmpeg's enums."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.sidedata.sidedata import SideDataContainer, Type
+from av.video.reformatter import Colorspace, VideoReformatter
+
+from edge_pano.common.errors import InputError
+from edge_pano.geometry.rig import ASPECT_TOLERANCE
+from edge_pano.media.frame import PanoCrop
+from edge_pano.media.hdr import TRANSFERS, tone_mapped
+
+_MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}  # AVColorSpace -> SWS_CS_*. Any other is BT.601, as in OpenCV
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+_EYES = {1: (2, 1), 2: (1, 2), 5: (2, 1)}  # AVStereo3DType -> how many lie across, and down
+_EQUIRECT, _CUBEMAP, _TILE, _HALF_EQUIRECT = range(4)  # AVSphericalProjection
+Margins = tuple[float, ...]  # the shares of the sphere that are left out: left, top, right, bottom
+
+
+def upright_bgr(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+    """(H, W, 3) uint8. A converter that is kept saves setting one up for each frame."""
+    return _upright(_bgr(frame, converter), frame)
+
+
+def _bgr(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+    # Older PyAV ignores the frame's range, and applies its matrix only if another is asked for.
+    return converter.reformat(
+        frame,
+        format="bgr24",
+        src_colorspace=_MATRICES.get(frame.colorspace, Colorspace.ITU601),
+        dst_colorspace=Colorspace.ITU601,
+        src_color_range=frame.color_range,
+    ).to_ndarray()
+
+
+def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    a, b, _, c, d = _tag(frame, Type.DISPLAYMATRIX, "5i") or (1, 0, 0, 0, 1)
+    if a * d < b * c:  # mirrored, and the rotation only says where the rows run
+        image = cv2.flip(image, 0)
+    turns = round(frame.rotation / 90) % 4
+    return cv2.rotate(image, _TURNS[turns]) if turns else np.ascontiguousarray(image)
+
+
+def _tag(frame: av.VideoFrame, kind: Type, layout: str) -> tuple[int, ...]:
+    """The first fields of the frame's side data of this kind, if it has any."""
+    if not frame.format.name.startswith("yuv"):  # reading that of a PNG with a colour profile crashes PyAV
+        return ()
+    try:
+        data = SideDataContainer(frame)[kind]  # older PyAV's frame.side_data makes a cycle that keeps the frame alive
+    except (KeyError, ValueError):  # the latter is older PyAV's, for a kind that it has no name for
+        return ()
+    return struct.unpack_from(layout, bytes(data))
+
+
+@dataclass(frozen=True)
+class Display:
+    eyes: tuple[int, int] = (1, 1)
+    margins: Margins | None = None  # None if it is not tagged as a panorama
+    transfer: int = 0
+    pixel_aspect: float = 1
+
+    @classmethod
+    def of(cls, keyframe: av.VideoFrame, stream: av.VideoStream, path: Path) -> "Display":
+        """Some tags come only with keyframes."""
+        (packing,) = _tag(keyframe, Type.STEREO3D, "i") or (0,)
+        aspect = float(stream.sample_aspect_ratio or 1) ** (-1 if round(keyframe.rotation / 90) % 2 else 1)
+        aspect = aspect if abs(aspect - 1) > ASPECT_TOLERANCE and 1 / 4 <= aspect <= 4 else 1
+        return cls(_EYES.get(packing, (1, 1)), _margins(keyframe, path), stream.codec_context.color_trc, aspect)
+
+    def picture(self, frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+        """(H, W, 3) uint8 BGR; of a stereo pair, the first."""
+        image = _bgr(frame, converter)[: max(frame.height // self.eyes[1], 1), : max(frame.width // self.eyes[0], 1)]
+        return _upright(tone_mapped(image, self.transfer) if self.transfer in TRANSFERS else image, frame)
+
+    def crop(self, picture: np.ndarray) -> PanoCrop | None:
+        """Where it lies on the sphere, unless its proportions say the same."""
+        height, width = picture.shape[:2]
+        if self.margins is None or (width == 2 * height and not any(self.margins)):
+            return None
+        left, top, right, bottom = self.margins
+        across, down = width / (1 - left - right), height / (1 - top - bottom)
+        return PanoCrop((round(across), round(down)), (int(across * left), int(down * top)), (width, height))
+
+
+def _margins(frame: av.VideoFrame, path: Path) -> Margins | None:
+    projection, *bounds = _tag(frame, Type.SPHERICAL, "i12x4I") or (-1,)
+    if projection == _CUBEMAP:
+        raise InputError(
+            f"{path} is tagged as a cube map; make a panorama of it: ffmpeg -i IN.mp4 -vf v360=c3x2:equirect OUT.mp4"
+        )
+    if projection == _HALF_EQUIRECT:
+        return 0.25, 0, 0.25, 0
+    return tuple(bound / 2**32 for bound in bounds) if projection in (_EQUIRECT, _TILE) else None
