@@ -54,9 +54,12 @@ cp "$root/deploy/jetson-constraints.txt" "$constraints"
 if [[ $extras == *adapt* ]]; then
     if ! "$python" -c 'import sys, torch; sys.exit(not torch.version.cuda)' 2>/dev/null; then
         if [[ $("$python" --version) == "Python 3.10."* ]]; then
-            # JetPack 6 has no torch, and PyPI's has no kernels for it. NVIDIA's later ones need cuDSS, which it lacks.
+            # JetPack 6 has no torch, and PyPI's has no kernels for it.
             "$python" -m pip install --force-reinstall --no-deps torch==2.8.0 \
                 --index-url "${TORCH_INDEX_URL:-https://pypi.jetson-ai-lab.io/jp6/cu126}"
+            # Some builds of it link cuDSS, which JetPack lacks. That wheel's dependencies would hide JetPack's cuBLAS.
+            "$python" -m pip install --no-deps nvidia-cudss-cu12
+            ln -sf ../../nvidia/cu12/lib/libcudss.so.0 "$venv/lib/python3.10/site-packages/torch/lib/"
         else
             "$python" -m pip install --upgrade torch --constraint "$constraints" \
                 --index-url "${TORCH_INDEX_URL:-https://download.pytorch.org/whl/cu130}"

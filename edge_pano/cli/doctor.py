@@ -11,8 +11,11 @@ def doctor(
     test: Annotated[bool, Option("--test", help="Also adapt, export and run here, and write a report.")] = False,
 ) -> None:
     """Check this machine's GPU software, and say how to fix what is wrong."""
+    from edge_pano.common.extras import require_extra
     from edge_pano.doctor.checks import examine
 
+    if test:
+        require_extra("adapt", "doctor --test")
     findings = []
     for finding in examine():
         print(finding, flush=True)  # one by one: if a library crashes the process, it is the next row's

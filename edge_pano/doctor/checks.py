@@ -99,6 +99,13 @@ def _tensorrt() -> str:
         wheels = "tensorrt tensorrt-cu13 tensorrt-cu13-libs tensorrt-cu13-bindings"
         fix = f"pip uninstall -y {wheels} && pip install 'tensorrt-cu12<12'"
         raise Unusable(f"{version} was built for CUDA 13, which this driver does not run", fix)
+    if state and state[0] == 0:
+        from edge_pano.runtime.gpu.messages import messages
+
+        try:
+            messages.start(libraries.require("tensorrt").Runtime)
+        except EdgePanoError as error:
+            raise Unusable(f"{version}: {error}", libraries.how_to_get_driver()) from None
     return version
 
 

@@ -1,25 +1,41 @@
 """A plan's tables and a network as one graph for TensorRT: the uint8 frame in, uint8 labels out."""
 
+from itertools import product
+
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
 from edge_pano.common.values import IGNORE
-from edge_pano.fusing.graphs import Writer
+from edge_pano.fusing.graphs import Writer, inferred
 from edge_pano.fusing.mixing import LEAST_PROBABILITY, Mixing, find_mixing
 from edge_pano.fusing.static import make_static
 from edge_pano.geometry.plan import Plan
 from edge_pano.geometry.stretching import Stretch
 from edge_pano.geometry.tables import Lookup, Table, span
 
-FRAME, LABELS = "frame", "labels"
+FRAME, LOGITS, LABELS = "frame", "logits", "labels"
 OUTSIDE = -3  # on GridSample's scale of -1 to 1, where it reads zeros
 SEPARABLE_WITHIN_PIXELS = 0.004
+MOST_ENLARGED_VALUES = 1 << 26  # 256 MB; all the enlarged logits of 8 cameras and 150 classes would be 7 GB
 
 
 def edge_shapes(plan: Plan, confidence: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Of the fused graph's input and output."""
     layout = plan.output.size[::-1]
     return (*plan.rig.size[::-1], 3), (2, *layout) if confidence else layout
+
+
+def edges(plan: Plan, confidence: bool) -> tuple[list[ValueInfoProto], ...]:
+    """The fused graph's inputs, and its outputs."""
+    named = zip((FRAME, LABELS), edge_shapes(plan, confidence), strict=True)
+    return tuple([helper.make_tensor_value_info(name, TensorProto.UINT8, shape)] for name, shape in named)
+
+
+def logits_shape(fused: ModelProto) -> tuple[int, ...] | None:
+    """Of the network inside, where ONNX can infer it."""
+    logits = inferred(fused).get(LOGITS)
+    sides = tuple(side.dim_value for side in logits.shape.dim) if logits else ()
+    return sides if sides and all(sides) else None
 
 
 def fuse(network: ModelProto, plan: Plan, confidence: bool = False) -> ModelProto:
@@ -31,29 +47,24 @@ def fuse(network: ModelProto, plan: Plan, confidence: bool = False) -> ModelProt
     model = make_static(network, plan.batch_shape)
     graph = model.graph
     logits = graph.output[0].name
-    views, classes, height, width = (side.dim_value for side in graph.output[0].type.tensor_type.shape.dim)
-    stride = plan.batch_shape[1] // height
+    shape = tuple(side.dim_value for side in graph.output[0].type.tensor_type.shape.dim)
+    stride = plan.batch_shape[1] // shape[2]
 
     add = Writer(graph, "fused")
     _project(add, plan.inward, plan.batch_shape, graph.input[0].name)
     add.nodes += graph.node
     if mixing := find_mixing(plan, stride):
-        logits = _mix(add, logits, mixing, (views, classes, height, width))
-    if stride > 1:
-        sizes = _ints(views, classes, height * stride, width * stride)
-        logits = add("Resize", logits, "", "", sizes, mode="linear", coordinate_transformation_mode="half_pixel")
-    ids = add("Cast", add("ArgMax", logits, axis=1, keepdims=1), to=TensorProto.FLOAT)
+        logits = _mix(add, logits, mixing, shape)
+    ids, *sureness = _label(add, logits, shape, stride, confidence)
     maps = _back_project(add, ids, plan.outward, IGNORE)
     if confidence:
-        best = add("ReduceMax", add("Softmax", logits, axis=1), _ints(1))
-        sure = _back_project(add, add("Round", add("Mul", best, np.float32(255))), plan.outward, 0)
+        sure = _back_project(add, sureness[0], plan.outward, 0)
         maps = add("Concat", *(add("Unsqueeze", each, _ints(0)) for each in (maps, sure)), axis=0)
     add("Cast", maps, to=TensorProto.UINT8, output=LABELS)
 
     del graph.input[:], graph.output[:]
-    frame_shape, labels_shape = edge_shapes(plan, confidence)
-    graph.input.append(helper.make_tensor_value_info(FRAME, TensorProto.UINT8, frame_shape))
-    graph.output.append(helper.make_tensor_value_info(LABELS, TensorProto.UINT8, labels_shape))
+    for own, made in zip((graph.input, graph.output), edges(plan, confidence), strict=True):
+        own.extend(made)
     add.finish()
     return model
 
@@ -101,7 +112,7 @@ def _stored_grid(add: Writer, pixels: np.ndarray, seen: np.ndarray, size: tuple[
     return np.where(seen[..., None], _grid(pixels[None], size), np.float32(OUTSIDE))
 
 
-def _mix(add: Writer, logits: str, mixing: Mixing, shape: tuple[int, int, int, int]) -> str:
+def _mix(add: Writer, logits: str, mixing: Mixing, shape: tuple[int, ...]) -> str:
     views, classes, height, width = shape
     canvas = add("Reshape", add("Transpose", logits, perm=(1, 0, 2, 3)), _ints(1, classes, views * height, width))
     samples = _sample(add, add("Softmax", canvas, axis=1), _grid(mixing.pixels[None], (width, views * height)))
@@ -113,6 +124,38 @@ def _mix(add: Writer, logits: str, mixing: Mixing, shape: tuple[int, int, int, i
     both = add("Concat", add("Reshape", canvas, _ints(1, classes, count)), mixed, axis=2)
     chosen = add("Reshape", add("Gather", both, choice, axis=2), _ints(classes, views, height, width))
     return add("Transpose", chosen, perm=(1, 0, 2, 3))
+
+
+def _label(add: Writer, logits: str, shape: tuple[int, ...], stride: int, confidence: bool) -> list[str]:
+    """`_enlarged_maps` of all the views: at once or, where that takes too much memory, band by band."""
+    views, classes, height, width = shape
+    most_rows = max(1, MOST_ENLARGED_VALUES // (classes * width * stride**2))
+    if stride == 1 or views * height <= most_rows:
+        return _enlarged_maps(add, logits, shape, stride, confidence)
+    bands: list[list[str]] = []
+    for view, first in product(range(views), range(0, height, most_rows)):
+        last = min(first + most_rows, height)
+        above, below = max(first - 1, 0), min(last + 1, height)  # with the rows that it is interpolated from
+        cells = add("Slice", logits, _ints(view, above), _ints(view + 1, below), _ints(0, 2))
+        if bands:  # a zero that waits for the last band; else TensorRT enlarges them all before it frees any
+            corners = (add("Slice", each, _ints(0, 0), _ints(1, 1), _ints(2, 3)) for each in bands[-1])
+            cells = add("Add", cells, add("Min", *corners, np.float32(0)))
+        maps = _enlarged_maps(add, cells, (1, classes, below - above, width), stride, confidence)
+        rows = _ints((first - above) * stride), _ints((last - above) * stride)
+        bands.append([add("Slice", each, *rows, _ints(2)) for each in maps])
+    return [add("Concat", *each, axis=2) for each in zip(*bands, strict=True)]
+
+
+def _enlarged_maps(add: Writer, logits: str, shape: tuple[int, ...], stride: int, confidence: bool) -> list[str]:
+    """At each pixel, the class id and, with `confidence`, 255 × its probability; both as floats."""
+    if stride > 1:
+        sizes = _ints(*shape) * (1, 1, stride, stride)
+        logits = add("Resize", logits, "", "", sizes, mode="linear", coordinate_transformation_mode="half_pixel")
+    maps = [add("Cast", add("ArgMax", logits, axis=1, keepdims=1), to=TensorProto.FLOAT)]
+    if confidence:
+        best = add("ReduceMax", add("Softmax", logits, axis=1), _ints(1))
+        maps.append(add("Round", add("Mul", best, np.float32(255))))
+    return maps
 
 
 def _back_project(add: Writer, maps: str, outward: Lookup | Stretch, fill: int) -> str:

@@ -8,6 +8,11 @@ from onnx import ModelProto, NodeProto, TensorProto
 from edge_pano.fusing.graphs import OPSET, QUANTISERS, WEIGHTED, activations, attribute, constants, hidden, inferred
 
 DYNAMIC = ("Shape", "Size", "NonZero", "If", "Loop", "Scan")
+# Of those that onnx-tensorrt's table marks as unsupported, the ones that a segmentation network may hold.
+UNSUPPORTED = (
+    *("MaxUnpool", "Col2Im", "CenterCropPad", "Compress", "Unique", "DFT"),
+    *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "DynamicQuantizeLinear"),
+)
 LEFT_IN_FLOAT = ("GridSample", "LayerNormalization", "InstanceNormalization", "Softmax")
 
 
@@ -31,7 +36,7 @@ class _Linter:
             if not all(side.dim_value > 0 for side in edge.type.tensor_type.shape.dim):
                 yield f"{edge.name}: its shape is not static"
         for node in self.graph.node:
-            for rule in (self._operators, self._bytes, self._scales, self._quantised_layers):
+            for rule in (self._operators, self._resizing, self._bytes, self._scales, self._quantised_layers):
                 yield from (f"{node.name or node.op_type}: {problem}" for problem in rule(node))
 
     def _type(self, name: str) -> int | None:
@@ -49,8 +54,10 @@ class _Linter:
             yield f"{kind} makes shapes dynamic"
         if kind == "BatchNormalization":
             yield "BatchNorm must be folded"
-        if kind == "Resize" and attribute(node, "antialias", 0):
-            yield "an antialiased Resize is rejected"
+        if kind in UNSUPPORTED:
+            yield f"TensorRT has no {kind}"
+        if kind.endswith("Pool") and (any(node.output[1:]) or max(attribute(node, "dilations", [1])) > 1):
+            yield "pooling can neither be dilated nor give indices"
         if kind == "GridSample":
             if any(self._type(name) != TensorProto.FLOAT for name in node.input):
                 yield "sampling must be in FP32, or samples land pixels off"
@@ -58,6 +65,16 @@ class _Linter:
                 yield "GridSample cannot wrap; pad the seam"
         if kind == "Pow" and self._type(node.input[0]) == TensorProto.FLOAT16:
             yield "a norm in pieces overflows FP16; keep LayerNorm one operator, or in FP32"
+
+    def _resizing(self, node: NodeProto) -> Iterator[str]:
+        if node.op_type != "Resize":
+            return
+        if attribute(node, "antialias", 0):
+            yield "an antialiased Resize is rejected"
+        if attribute(node, "coordinate_transformation_mode") in (b"half_pixel_symmetric", b"tf_crop_and_resize"):
+            yield "this coordinate_transformation_mode is rejected; half_pixel is not"
+        if attribute(node, "keep_aspect_ratio_policy", b"stretch") != b"stretch":
+            yield "a Resize cannot keep the aspect ratio"
 
     def _bytes(self, node: NodeProto) -> Iterator[str]:
         inputs, outputs = ({edge.name for edge in edges} for edges in (self.graph.input, self.graph.output))

@@ -42,7 +42,17 @@ def cpu_session(
         options.optimized_model_filepath = str(save_optimised)
     # The first would quantise the very layers that were kept in float; the second takes linear layers out of INT8.
     unwanted = ["WeightBiasQuantization", "MatMulAddFusion"]
-    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"], disabled_optimizers=unwanted)
+    return open_session(model, options, "CPUExecutionProvider", disabled_optimizers=unwanted)
+
+
+def open_session(model: bytes | Path, options: Any, provider: str, **others: Any) -> Any:
+    """With no fallback, for which ONNX Runtime would print to stdout, move to the CPU, and keep the model's bytes."""
+    session = import_onnxruntime().InferenceSession(
+        model, options, providers=[provider], enable_fallback=False, **others
+    )
+    session.disable_fallback()  # older versions do not know the keyword
+    session._model_bytes = None
+    return session
 
 
 def as_planes(batch: np.ndarray) -> np.ndarray:

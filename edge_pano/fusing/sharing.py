@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import ModelProto, helper, numpy_helper
 
-from edge_pano.common.errors import InputError
 from edge_pano.fusing.graphs import attribute, constants, copied
+from edge_pano.fusing.vetting import blaming, misfit, self_contained
 from edge_pano.storage.bundle import Bundle
 
 
@@ -37,15 +37,16 @@ def without_weights(graph: ModelProto, lender: ModelProto) -> ModelProto:
 
 def whole_graph(bundle: Bundle, path: Path) -> ModelProto:
     """One of the bundle's graphs, with any weights that it borrows."""
-    graph = onnx.load(path, "protobuf", load_external_data=False)
-    if not bundle.manifest.compact:
-        return graph
-    try:
-        lent = dict(_lent(onnx.load(bundle.cpu_network, load_external_data=False)))
-        for tensor in graph.graph.initializer:
-            if tensor.doc_string and not tensor.raw_data:
-                weights = lent[tensor.doc_string].astype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
-                tensor.CopyFrom(numpy_helper.from_array(weights.reshape(tensor.dims), tensor.name))
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path} does not fit the weights in {bundle.cpu_network}; export the bundle again") from None
-    return graph
+    with blaming(path):
+        model = ModelProto.FromString(self_contained(path))
+        if bundle.manifest.compact:
+            with blaming(bundle.cpu_network):
+                lent = dict(_lent(ModelProto.FromString(self_contained(bundle.cpu_network))))
+            for tensor in model.graph.initializer:
+                if tensor.doc_string and not tensor.raw_data:
+                    if tensor.doc_string not in lent:
+                        raise misfit(path, f"borrows weights that {bundle.cpu_network} does not have")
+                    weights = lent[tensor.doc_string].astype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
+                    tensor.CopyFrom(numpy_helper.from_array(weights.reshape(tensor.dims), tensor.name))
+        onnx.checker.check_model(model)
+    return model

@@ -11,6 +11,7 @@ from edge_pano.runtime.enlarging import enlarged_maps
 
 Network = Callable[[np.ndarray], np.ndarray]  # (B, H, W, 3) uint8 BGR -> new (B, classes, h, w) float32 logits
 LEAST_TAP = 1e-4
+MOST_TAP_VALUES = 1 << 20  # at once; all those of 18 tangent views and 150 classes would be 7 GB
 
 
 def network_batch(plan: Plan, canvas: np.ndarray) -> np.ndarray:
@@ -77,9 +78,11 @@ class _Blender:
         probabilities = logits.take(self.sources, 1, mode="wrap")  # the mode with no check of bounds
         probabilities -= probabilities.max(0)
         probabilities /= np.exp(probabilities, out=probabilities).sum(0)
-        mixed = np.einsum("ctn,tn->cn", probabilities.take(self.places, 1, mode="wrap"), self.weights)
-        for plane, values in zip(logits, np.log(mixed + LEAST_PROBABILITY), strict=True):
-            plane[self.targets] = values
+        step = max(1, MOST_TAP_VALUES // max(1, self.places.size))
+        for classes in (slice(first, first + step) for first in range(0, len(logits), step)):
+            mixed = np.einsum("ctn,tn->cn", probabilities[classes].take(self.places, 1, mode="wrap"), self.weights)
+            for plane, values in zip(logits[classes], np.log(mixed + LEAST_PROBABILITY), strict=True):
+                plane[self.targets] = values
 
 
 def _bilinear_taps(mixing: Mixing, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

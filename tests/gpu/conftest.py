@@ -8,6 +8,7 @@ from edge_pano.geometry.rig import Mounted, Rig
 from edge_pano.media.images import write_image
 from edge_pano.runtime.gpu import jetson
 from tests.helpers.standin.machine import VERSIONS, stand_in
+from tests.helpers.standin.provider import cuda_provider
 from tests.helpers.tiny import colour_factory, colour_scene
 
 
@@ -22,6 +23,11 @@ def standin(request):
     """A stand-in for a GPU with TensorRT 11, or the version that is the test's parameter."""
     with stand_in(getattr(request, "param", VERSIONS[-1])) as machine:
         yield machine
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    return cuda_provider(monkeypatch)
 
 
 @pytest.fixture

@@ -1,53 +1,20 @@
 """The back end on ONNX Runtime's CUDA provider, with the CPU's provider playing its part."""
 
 import sys
-import types
 
 import numpy as np
-import onnx
+import onnx.parser
 import pytest
 
 import edge_pano
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.fusing.sessions import import_onnxruntime
 from edge_pano.geometry.plan import Plan
-from edge_pano.runtime.backends import choose_backend
+from edge_pano.runtime.backends import choose_backend, cuda
 from edge_pano.runtime.gpu import libraries
 from edge_pano.runtime.gpu.proof import Proof
 from edge_pano.storage.bundle import Bundle
-from tests.helpers.standin.tensorrt import precision_of
-
-CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-
-
-@pytest.fixture
-def provider(monkeypatch):
-    runtime = import_onnxruntime()
-    real = runtime.InferenceSession
-    state = types.SimpleNamespace(loads=True, has_every_kernel=True, wrong=(), available=[CUDA, CPU], sessions=[])
-
-    class Session(real):
-        def __init__(self, model, options, providers, **others):
-            self.precision = None
-            if providers == [CUDA]:
-                strict = options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1"
-                if strict and not (state.loads and state.has_every_kernel):
-                    raise RuntimeError("This session contains graph nodes that are assigned to the default CPU EP")
-                self.precision, options = precision_of(onnx.load_from_string(model).graph), None
-                state.sessions.append(self)
-            super().__init__(model, options, [CPU], **others)
-
-        def get_providers(self):
-            return [CUDA, CPU] if state.loads else [CPU]
-
-        def run(self, *arguments):
-            return [each * (self.precision not in state.wrong) for each in super().run(*arguments)]
-
-    monkeypatch.setattr(runtime, "InferenceSession", Session)
-    monkeypatch.setattr(runtime, "get_available_providers", lambda: state.available)
-    monkeypatch.setattr(runtime, "preload_dlls", lambda: print("a complaint"), raising=False)
-    monkeypatch.setattr(libraries, "version_of", {"onnxruntime-gpu": "1.25.0"}.get)
-    return state
+from tests.helpers.standin.provider import CPU, CUDA
 
 
 def segment(bundle, frame, backend="cuda"):
@@ -70,10 +37,10 @@ def test_a_confidence_that_is_no_probability_is_rejected(bundle):
         proof.check("it", lambda _: [np.stack([labels, 0 * labels]) for _, labels in proof.references])
 
 
-def test_it_serves_fp16_with_onnx_runtimes_own_fallback_off(provider, bundle, scene, capsys):
+def test_it_serves_fp16_with_no_node_on_the_cpu_and_no_fallback(provider, bundle, scene, capsys, caplog):
     assert (segment(bundle, scene[0]) == segment(bundle, scene[0], "onnxruntime")).mean() > 0.98
     assert [(each.precision, each._enable_fallback) for each in provider.sessions] == [("fp16", False)]
-    assert capsys.readouterr().out == ""
+    assert capsys.readouterr().out == "" and "on the CPU" not in caplog.text
 
 
 def test_the_order_of_choice(provider, standin, monkeypatch):
@@ -101,7 +68,7 @@ def test_it_never_drops_to_the_cpu(provider, bundle, scene, fault, reason):
 
 
 def test_single_nodes_on_the_cpu_are_said(provider, bundle, scene, caplog):
-    provider.has_every_kernel = False
+    provider.opsets = {"ArgMax": 11}
     segment(bundle, scene[0])
     assert "nodes on the CPU" in caplog.text
 
@@ -114,3 +81,10 @@ def test_the_real_onnx_runtime_does_drop_to_the_cpu_and_that_is_caught(bundle, s
     monkeypatch.setattr(libraries, "require_cuda_provider", import_onnxruntime)
     with pytest.raises(EdgePanoError, match="found no GPU"):
         segment(bundle, scene[0])
+
+
+@pytest.mark.parametrize(("mode", "opset"), [("edge", 18), ("wrap", 19)])
+def test_a_graph_keeps_opset_19_only_if_it_needs_it(mode, opset):
+    text = '<ir_version: 9, opset_import: ["": 19]> g (float[2] x, int64[2] pads) => (float[4] y) '
+    model = onnx.parser.parse_model(text + f'{{ y = Pad<mode="{mode}">(x, pads) }}')
+    assert onnx.load_from_string(cuda._at_opset_18(model)).opset_import[0].version == opset

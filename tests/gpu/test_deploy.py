@@ -90,7 +90,8 @@ def install(tmp_path):
         "-m venv"*) mkdir -p "$4/bin"; cp "$0" "$4/bin/python"
             echo "include-system-site-packages = true" >"$4/pyvenv.cfg" ;;
     esac"""
-    for name, body in {"uname": 'echo "$KERNEL"', "sudo": "", "apt-get": "", "nvcc": "", "python": python}.items():
+    bodies = dict.fromkeys(["sudo", "apt-get", "nvcc", "ln"], "") | {"uname": 'echo "$KERNEL"', "python": python}
+    for name, body in bodies.items():
         (programs / name).write_text(f'#!/bin/sh\necho "{name} $*" >>"$CALLS"\n{body}\n')
         (programs / name).chmod(0o755)
 
@@ -117,6 +118,7 @@ def test_the_install_keeps_a_working_torch_and_can_be_repeated(install, tmp_path
 def test_the_install_fetches_what_a_fresh_board_lacks(install, tmp_path):
     _, calls = install(tmp_path / "6", JETPACK="")
     assert "nvidia-jetpack" in calls and re.search(r"torch==2.8.0 --index-url \S+jp6", calls)
+    assert re.search(r"--no-deps nvidia-cudss-cu12\nln .*libcudss.so.0 .*/torch/lib/", calls)
     assert "jp6" not in install(tmp_path / "7", PYTHON="3.12")[1]
     done, calls = install("--run-only", tmp_path / "light")
     assert (

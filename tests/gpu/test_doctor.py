@@ -9,6 +9,7 @@ import pytest
 from edge_pano.common.console import log
 from edge_pano.doctor import checks, trial
 from edge_pano.runtime.gpu import jetson
+from tests.helpers.standin import logs
 from tests.helpers.standin.driver import NO_DEVICE
 
 
@@ -73,7 +74,9 @@ def test_desktop_faults(machine, standin, tmp_path):
     standin.driver.failures = {"cuInit": (0, NO_DEVICE)}
     found = problems()
     assert "ubuntu-drivers" in found["CUDA"] and "no CUDA-capable device" in found["pycuda"]
-    machine.driver, machine.packages["tensorrt-cu13"] = (0, 12080), "11.4"
+    machine.driver, standin.control.start_errors = (0, 12080), logs.OLD_DRIVER
+    assert "error: 35" in problems()["TensorRT"]
+    machine.packages["tensorrt-cu13"] = "11.4"
     assert "tensorrt-cu12" in problems()["TensorRT"]
 
 

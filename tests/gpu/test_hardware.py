@@ -23,7 +23,7 @@ def require(backend):
     if (checks.driver_state() or [None])[0] != 0:
         pytest.skip("needs an NVIDIA GPU and its driver")
     if not BACKENDS[backend].installed():
-        pytest.skip(f"needs the back end {backend}: {BACKENDS[backend].how_to_install}")
+        pytest.skip(f"needs the back end {backend}: {BACKENDS[backend].how_to_install()}")
     return backend
 
 
@@ -58,7 +58,7 @@ def test_the_weakly_typed_retry_builds_a_sound_engine(tensorrt, bundle, precisio
     if not engines.HAS_WEAK_TYPING:
         pytest.skip("needs TensorRT 10")
     source, graph = engines.EngineSource(*exported(bundle), precision), Proof(*exported(bundle)).graph(precision)
-    proven = source._attempt(graph, engines.Recipe(precision, weakly_typed=True), [])
+    proven = source._attempt(graph.SerializeToString(), engines.Recipe(precision, weakly_typed=True), [])
     proven.runner.close()
     assert proven.agreement.pixels > 0.98
 

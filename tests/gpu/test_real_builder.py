@@ -3,16 +3,25 @@
 import gc
 import importlib
 import os
+import re
 import types
+from pathlib import Path
 
 import onnx
 import pytest
 
+from edge_pano.cameras.loading import load_rig
+from edge_pano.fusing.fuse import fuse
+from edge_pano.fusing.lint import lint
 from edge_pano.geometry.plan import Plan
-from edge_pano.runtime.gpu.errors import Rejected
+from edge_pano.geometry.view import View
+from edge_pano.runtime.gpu.errors import OutOfMemory, Rejected
 from edge_pano.runtime.gpu.proof import Proof
+from edge_pano.runtime.setup import Setup
 from edge_pano.storage.bundle import Bundle
+from tests.helpers.crowds import nearest_colour_network
 from tests.helpers.standin.machine import installed
+from tests.helpers.standin.tensorrt import precision_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*(TensorRT-RTX|Use del obj):DeprecationWarning")]
 
@@ -39,7 +48,7 @@ def builder():
 
 def graph_of(folder, precision):
     bundle = Bundle(folder)
-    return Proof(bundle, Plan(bundle.manifest.rig, bundle.manifest.view)).graph(precision)
+    return Proof(bundle, Plan(bundle.manifest.rig, bundle.manifest.view)).graph(precision).SerializeToString()
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp16", "fp32"])
@@ -74,3 +83,26 @@ def test_the_monitor_cancels_a_build(builder, bundle, monkeypatch):
     monkeypatch.setattr(builder._Monitor, "step_complete", lambda *_: False)
     with pytest.raises(Rejected, match="the build failed"):
         builder.build_engine(graph_of(bundle, "fp32"), builder.Recipe("fp32"), 256)
+
+
+def test_the_workspace_that_it_asks_for_is_enough_and_does_not_grow_with_the_classes(builder):
+    plan, recipe = Plan(load_rig("equirect", (3840, 1920)), View()), builder.Recipe("fp32")
+    graph = fuse(nearest_colour_network(255), plan, confidence=True).SerializeToString()
+    with pytest.raises(OutOfMemory, match="may take 16") as caught:
+        builder.build_engine(graph, recipe, 16)
+    wanted_mb = int(re.search(r"WORKSPACE_MB=(\d+)", str(caught.value))[1])
+    assert wanted_mb < 512  # all its enlarged logits would be 2,100 MB
+    assert builder.build_engine(graph, recipe, wanted_mb)[0]
+
+
+@pytest.mark.parametrize(
+    ("precision", "camera"), [("int8", None), ("fp16", None), ("fp32", None), ("int8", "dual-fisheye:195")]
+)
+def test_the_ready_bundle_builds(builder, precision, camera):
+    street = Bundle(Path(__file__).parents[2] / "engines/street")
+    rig, view = street.manifest.rig, street.manifest.view
+    if camera:
+        rig, view = load_rig(camera, (1280, 640)), view.replace(camera=camera, pixels_per_degree=2)
+    graph = Proof(street, Plan(rig, view, Setup.of_bundle(street).mask if not camera else None)).graph(precision)
+    assert lint(graph) == [] and precision_of(graph.graph) == precision
+    assert builder.build_engine(graph.SerializeToString(), builder.Recipe(precision), 1024)[0]

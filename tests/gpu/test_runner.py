@@ -119,7 +119,7 @@ def test_running_out_of_memory_at_any_step_frees_everything(standin, monkeypatch
 
 def test_a_fault_on_the_gpu_is_reported_and_everything_is_freed(standin):
     with opened() as runner:
-        standin.control.run_errors = ["Cuda Runtime (an illegal memory access was encountered)"]
+        standin.control.run_errors = ["E Cuda Runtime (an illegal memory access was encountered)"]
         with pytest.raises(GpuError, match="illegal memory access"):
             runner.segment(FRAMES[0])
         standin.control.run_errors = []

@@ -20,12 +20,12 @@ from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.media.images import read_image, write_image
 from edge_pano.runtime import timing
 from edge_pano.runtime.gpu import cache
-from edge_pano.storage.bundle import Bundle, Digest
+from edge_pano.storage.bundle import Bundle
+from tests.helpers.damage import reseal
+from tests.helpers.standin import logs
 from tests.helpers.standin.driver import NO_DEVICE
 from tests.helpers.standin.machine import stand_in
 from tests.helpers.tiny import colour_scene
-
-STARVED = ["Skipping tactic 3 due to insufficient memory", "Error Code 10: Could not find any implementation for node"]
 
 
 def segment(bundle, frame, backend=None, **view):
@@ -99,6 +99,15 @@ def test_a_bad_cached_engine_is_built_again(standin, bundle, scene, damage):
     assert len(standin.control.builds) == before + 1
 
 
+@pytest.mark.parametrize("damage", [Path.mkdir, lambda path: path.symlink_to("gone"), Path.touch])
+def test_whatever_lies_in_the_place_of_the_caches_files_the_engine_serves(standin, bundle, scene, damage):
+    good = segment(bundle, scene[0])
+    for path in {*cache.Cache().folder.iterdir(), cache.Cache().folder / "build.lock"}:
+        path.unlink(missing_ok=True)
+        damage(path)
+    assert np.array_equal(segment(bundle, scene[0]), good) and len(standin.control.builds) == 2
+
+
 def test_the_key_covers_gpu_version_and_settings(bundle, scene, monkeypatch):
     def builds(version="11.4", **gpu):
         with stand_in(version) as machine:
@@ -144,7 +153,7 @@ def test_a_wrong_engine_gives_way_to_a_safer_one_and_that_is_said_at_every_start
 
 @pytest.mark.parametrize("standin", ["10.3"], indirect=True)
 def test_a_failed_build_is_tried_weakly_typed_with_sampling_held_in_fp32(standin, bundle, scene):
-    standin.control.build_errors = lambda build: [] if build.weak else ["Error Code 2: Internal Error"]
+    standin.control.build_errors = lambda build: [] if build.weak else logs.SKIPPED_FOR_MEMORY + logs.NO_INT8_KERNEL
     assert_like_the_cpu(segment(bundle, scene[0]), bundle, scene[0])
     assert standin.control.builds == [("int8", False), ("int8", True)]
     assert "OBEY_PRECISION_CONSTRAINTS" in standin.control.configs[-1]._flags
@@ -190,13 +199,10 @@ def test_another_size_view_or_camera_gets_its_own_proven_engine(standin, bundle,
 
 def test_a_proof_with_nothing_to_compare_does_not_pass(standin, bundle, scene, tmp_path):
     copy = Bundle(shutil.copytree(bundle, tmp_path / "void"))
-    files = dict(copy.manifest.files)
     for _, labels in copy.references:
         write_image(labels, np.full((128, 256), 255, np.uint8))
-        files[labels.name] = Digest.of(labels)
-    (copy.folder / "bundle.json").write_text(copy.manifest.replace(files=files).model_dump_json())
     with pytest.raises(EdgePanoError, match="next to nothing"):
-        segment(copy.folder, scene[0])
+        segment(reseal(copy.folder), scene[0])
     assert standin.control.builds == []
 
 
@@ -251,7 +257,7 @@ def test_the_cache_drops_the_engines_used_longest_ago(monkeypatch):
     assert sorted(path.stem for path in engines()) == ["a", "c"]
 
 
-@pytest.mark.parametrize("errors", [["Error Code 2: OutOfMemory (no further information)"], STARVED])
+@pytest.mark.parametrize("errors", [logs.OUT_OF_MEMORY, [*logs.SKIPPED_FOR_MEMORY, logs.NO_KERNEL]])
 def test_too_little_memory_to_build_names_an_option_that_works(standin, bundle, scene, monkeypatch, errors):
     control = standin.control
     control.build_errors = lambda _: errors if control.configs[-1]._pools["WORKSPACE"] > 1 << 30 else []
@@ -260,7 +266,7 @@ def test_too_little_memory_to_build_names_an_option_that_works(standin, bundle, 
     assert len(control.builds) == 1  # a safer precision would need more
     monkeypatch.setenv("EDGE_PANO_WORKSPACE_MB", "1024")
     segment(bundle, scene[0])
-    control.load_errors = ["Cuda Runtime (out of memory)"]
+    control.load_errors = logs.OUT_OF_MEMORY[:2]
     with pytest.raises(EdgePanoError, match="GPU memory ran out for the engine"):
         segment(bundle, scene[0])
     assert len(control.builds) == 2
@@ -268,6 +274,29 @@ def test_too_little_memory_to_build_names_an_option_that_works(standin, bundle, 
         monkeypatch.setenv("EDGE_PANO_WORKSPACE_MB", wrong)
         with pytest.raises(InputError, match="expected megabytes"):
             segment(bundle, scene[0])
+
+
+def test_too_little_workspace_asks_for_more_and_not_for_less(standin, bundle, scene):
+    standin.control.build_errors = lambda _: logs.OVER_BUDGET
+    with pytest.raises(EdgePanoError, match=r"needs 3000 MB of workspace, and may take 2048.*WORKSPACE_MB=3000"):
+        segment(bundle, scene[0])
+
+
+@pytest.mark.parametrize("cause", [logs.NO_INT8_KERNEL, ["E Error Code 2: Internal Error (cannot dequantize)"]])
+def test_tactics_skipped_for_memory_do_not_hide_why_a_build_failed(standin, bundle, scene, caplog, cause):
+    earlier = 30 * logs.OUT_OF_MEMORY[:3]
+    standin.control.build_errors = lambda build: earlier + cause if build.precision == "int8" else []
+    segment(bundle, scene[0])
+    assert "FP16 serves in place of INT8" in caplog.text and "dequantize" in caplog.text
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_tensorrt_for_a_newer_cuda_than_the_drivers_stops_the_run(standin, bundle, scene, cached):
+    if cached:
+        segment(bundle, scene[0])
+    standin.control.start_errors = logs.OLD_DRIVER
+    with pytest.raises(EdgePanoError, match=r"TensorRT does not start.*error: 35.*edge-pano doctor"):
+        segment(bundle, scene[0])
 
 
 def test_ctrl_c_stops_the_build_and_tries_no_other(standin, bundle, scene):

@@ -5,20 +5,22 @@ import platform
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import unknown
-from edge_pano.geometry.plan import Plan
-from edge_pano.runtime.backends.base import Backend
 from edge_pano.runtime.gpu import libraries
-from edge_pano.storage.bundle import Bundle, Precision
+
+if TYPE_CHECKING:  # the shell's completion reads the table, and must not wait for these
+    from edge_pano.geometry.plan import Plan
+    from edge_pano.runtime.backends.base import Backend
+    from edge_pano.storage.bundle import Bundle, Precision
 
 
 class Entry(NamedTuple):
     class_name: str  # in the module of this package that has the back end's name
     installed: Callable[[], bool]  # cheap; a back end that is installed but broken fails when it is opened
-    how_to_install: str
+    how_to_install: Callable[[], str]
     on_cpu: bool
 
 
@@ -28,10 +30,10 @@ def has(module: str) -> Callable[[], bool]:
 
 # The fastest first.
 BACKENDS: dict[str, Entry] = {
-    "tensorrt": Entry("TensorRtBackend", has("tensorrt"), libraries.how_to_install(), on_cpu=False),
-    "cuda": Entry("CudaBackend", libraries.has_gpu_wheel, libraries.INSTALL_CUDA_PROVIDER, on_cpu=False),
-    "openvino": Entry("OpenVinoBackend", has("openvino"), "pip install openvino", on_cpu=True),
-    "onnxruntime": Entry("OnnxRuntimeBackend", has("onnxruntime"), "pip install onnxruntime", on_cpu=True),
+    "tensorrt": Entry("TensorRtBackend", has("tensorrt"), libraries.how_to_install, on_cpu=False),
+    "cuda": Entry("CudaBackend", libraries.has_gpu_wheel, lambda: libraries.INSTALL_CUDA_PROVIDER, on_cpu=False),
+    "openvino": Entry("OpenVinoBackend", has("openvino"), lambda: libraries.add_extra("openvino"), on_cpu=True),
+    "onnxruntime": Entry("OnnxRuntimeBackend", has("onnxruntime"), lambda: "pip install onnxruntime", on_cpu=True),
 }
 
 
@@ -43,11 +45,11 @@ def choose_backend(name: str | None = None) -> str:
     if name not in BACKENDS:
         raise InputError(unknown("back end", name, [*BACKENDS, "cpu"]))
     if not BACKENDS[name].installed():
-        raise InputError(f"the back end {name} is not installed; {BACKENDS[name].how_to_install}")
+        raise InputError(f"the back end {name} is not installed; {BACKENDS[name].how_to_install()}")
     return name
 
 
-def open_backend(name: str, bundle: Bundle, plan: Plan, **options: Precision | bool) -> Backend:
+def open_backend(name: str, bundle: "Bundle", plan: "Plan", **options: "Precision | bool") -> "Backend":
     """All take `confidence`. Those on a GPU take `precision`, to start at a safer one than the bundle's."""
     backend = getattr(import_module(f"{__name__}.{name}"), BACKENDS[name].class_name)(bundle, plan, **options)
     if platform.libc_ver()[0] == "glibc":  # it keeps what loading freed, which the threads that stream never reuse

@@ -3,11 +3,14 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from edge_pano.fusing.vetting import BatchShape, self_contained
 from edge_pano.geometry.plan import Plan
+from edge_pano.runtime.networks import BundledNetwork
 from edge_pano.runtime.pipeline import CpuPipeline, Network
 from edge_pano.storage.bundle import Bundle, Precision
 
@@ -56,11 +59,13 @@ class CpuBackend(Backend):
 
     def __init__(self, bundle: Bundle, plan: Plan, confidence: bool = False) -> None:
         super().__init__(bundle, plan, confidence)
-        self.precision = bundle.cpu_precision
-        self._pipeline = CpuPipeline(plan, self._load_network(), confidence)
+        self.precision, path = bundle.cpu_precision, bundle.cpu_network
+        load = partial(self.load_network, self_contained(path))
+        self._pipeline = CpuPipeline(plan, BundledNetwork(bundle.manifest, path, plan.batch_shape, load), confidence)
 
     @abstractmethod
-    def _load_network(self) -> Network: ...
+    def load_network(self, graph: bytes, batch_shape: BatchShape) -> Network:
+        """`graph` is ONNX, with one input: the uint8 batch itself, or that batch `as_planes`."""
 
     def segment(self, canvas: np.ndarray) -> np.ndarray:
         return self._pipeline(canvas)

@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from onnx import ModelProto, NodeProto
 
 from edge_pano.common.console import log
+from edge_pano.fusing.fuse import FRAME
+from edge_pano.fusing.graphs import QUANTISERS, attribute
+from edge_pano.fusing.sessions import open_session
 from edge_pano.geometry.plan import Plan
 from edge_pano.runtime.backends.base import Backend
 from edge_pano.runtime.gpu import libraries
@@ -30,7 +34,7 @@ class CudaBackend(Backend):
                 if self.precision == "int8":  # it has no integer kernels for this graph, and would only simulate them
                     continue
                 try:
-                    self._session = _gpu_session(proof.graph(self.precision))
+                    self._session = _gpu_session(_at_opset_18(proof.graph(self.precision)))
                     self.agreement = proof.check(self.precision.upper(), self.stream)
                     break
                 except Rejected as error:
@@ -44,7 +48,7 @@ class CudaBackend(Backend):
         if self._session is None:
             raise GpuError("the engine is closed")
         with _runtime_errors():
-            return self._session.run(None, {"frame": canvas})[0]
+            return self._session.run(None, {FRAME: canvas})[0]
 
     def close(self) -> None:
         self._session = None
@@ -58,6 +62,23 @@ def _runtime_errors() -> Iterator[None]:
         raise GpuError(f"ONNX Runtime failed ({' '.join(str(error).split())[:600]})") from None
 
 
+def _at_opset_18(model: ModelProto) -> bytes:
+    """Up to 1.24 at least, the provider leaves Resize and Pad of opset 19 to the CPU, though 19 only adds options."""
+    if not any(map(_needs_opset_19, model.graph.node)):
+        for opset in model.opset_import:
+            opset.version = min(opset.version, 18) if opset.domain in ("", "ai.onnx") else opset.version
+    return model.SerializeToString()
+
+
+def _needs_opset_19(node: NodeProto) -> bool:
+    return (
+        node.op_type in ("DeformConv", *QUANTISERS)
+        or attribute(node, "mode") == b"wrap"
+        or attribute(node, "saturate") is not None
+        or (node.op_type == "AveragePool" and attribute(node, "dilations") is not None)
+    )
+
+
 def _gpu_session(graph: bytes) -> Any:
     """Left alone, ONNX Runtime moves to the CPU in four ways: on an error, without CUDA, by node, and in a run."""
     runtime = libraries.require_cuda_provider()
@@ -65,7 +86,7 @@ def _gpu_session(graph: bytes) -> Any:
     def session(every_node: bool) -> Any:
         options = runtime.SessionOptions()
         options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(every_node)))
-        return runtime.InferenceSession(graph, options, providers=[libraries.CUDA_PROVIDER], enable_fallback=False)
+        return open_session(graph, options, libraries.CUDA_PROVIDER)
 
     with _runtime_errors(), contextlib.redirect_stdout(sys.stderr):  # it prints its complaints
         if hasattr(runtime, "preload_dlls"):  # from 1.21 on; it finds the CUDA and cuDNN that pip installed
@@ -78,7 +99,6 @@ def _gpu_session(graph: bytes) -> Any:
         raise GpuError(
             f"ONNX Runtime found no GPU, or not the CUDA and cuDNN it needs; {libraries.INSTALL_CUDA_PROVIDER}"
         )
-    made.disable_fallback()
     if not whole:
         log.warning("this ONNX Runtime runs some of the graph's nodes on the CPU; upgrade it, or install TensorRT")
     return made

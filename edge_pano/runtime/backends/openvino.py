@@ -7,6 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from edge_pano.fusing.sessions import as_planes
+from edge_pano.fusing.vetting import BatchShape
 from edge_pano.runtime.backends.base import CpuBackend
 from edge_pano.runtime.pipeline import Network
 
@@ -25,12 +26,12 @@ def import_openvino() -> ModuleType:
 
 
 class OpenVinoBackend(CpuBackend):
-    def _load_network(self) -> Network:
+    def load_network(self, graph: bytes, batch_shape: BatchShape) -> Network:
         openvino = import_openvino()
         core = openvino.Core()
-        model = core.read_model(self.bundle.cpu_network)
+        model = core.read_model(graph)
         takes_bytes = model.input().element_type == openvino.Type.u8
-        views, height, width = self.plan.batch_shape
+        views, height, width = batch_shape
         model.reshape([views, height, width, 3] if takes_bytes else [views, 3, height, width])
         # Left alone, it computes in bfloat16 where the CPU can, which export has not checked.
         # And it pins its threads, so that all of them wait whenever a decoder or an encoder takes the core of one.

@@ -36,8 +36,7 @@ def workspace_limit_mb(gpu_memory_mb: int) -> int:
 
 def build_engine(graph: bytes, recipe: Recipe, workspace_mb: int, timings: bytes = b"") -> tuple[bytes, bytes]:
     """The engine, and the timing cache with what this build has added to it."""
-    messages.clear()
-    builder = trt.Builder(messages)
+    builder = messages.start(trt.Builder)
     strong = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = builder.create_network(0 if recipe.weakly_typed else strong)
     parser = trt.OnnxParser(network, messages)  # it owns the weights, so it must outlive the build
@@ -59,6 +58,8 @@ def build_engine(graph: bytes, recipe: Recipe, workspace_mb: int, timings: bytes
 
     engine = _build_with_progress(builder, network, config)
     if engine is None:
+        if wanted_mb := messages.wanted_workspace_mb():
+            raise OutOfMemory.of_workspace(wanted_mb, workspace_mb)
         if shortage := messages.shortage():
             raise OutOfMemory.to_build(shortage, workspace_mb)
         raise Rejected(f"the build failed with {workspace_mb} MB for {WORKSPACE_VARIABLE}: {messages.reason()}")

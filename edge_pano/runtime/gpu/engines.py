@@ -34,7 +34,7 @@ class EngineSource:
         self._shapes = edge_shapes(plan, confidence)
         self._precisions = bundle.precisions[bundle.precisions.index(precision) :]
         self._workspace_mb = workspace_limit_mb(self._device.memory_mb)
-        self._graph = self._proof.graph(precision)
+        self._graph = self._proof.graph(precision).SerializeToString()
         target = digest(self._device.identity, trt.__version__)
         settings = repr((REVISION, precision, self._workspace_mb, parity.LEAST_IOU, parity.LEAST_SHARE))
         contents = [each.sha256 for each in bundle.manifest.files.values()]  # the safer networks, and the references
@@ -65,7 +65,8 @@ class EngineSource:
         _ = self._proof.references  # if there are none, say so before minutes of building
         rejections: list[str] = []
         for precision in self._precisions:
-            graph = self._graph if precision == self._precisions[0] else self._proof.graph(precision)
+            first = precision == self._precisions[0]
+            graph = self._graph if first else self._proof.graph(precision).SerializeToString()
             for weakly_typed in (False, True) if HAS_WEAK_TYPING else (False,):
                 recipe = Recipe(precision, weakly_typed)
                 try:

@@ -31,6 +31,13 @@ class OutOfMemory(GpuError):
             f"set {WORKSPACE_VARIABLE}={max(1, workspace_mb // 2)} in the environment, {SMALLER_JOB}"
         )
 
+    @classmethod
+    def of_workspace(cls, wanted_mb: int, workspace_mb: int) -> "OutOfMemory":
+        return cls(
+            f"the engine needs {wanted_mb} MB of workspace, and may take {workspace_mb}; if the GPU has the room, "
+            f"set {WORKSPACE_VARIABLE}={wanted_mb} or more in the environment; else {SMALLER_JOB}"
+        )
+
 
 @contextmanager
 def no_silent_cpu(backend: str) -> Iterator[None]:

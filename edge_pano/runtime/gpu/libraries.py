@@ -3,6 +3,7 @@
 from importlib import import_module, metadata
 from types import ModuleType
 
+from edge_pano.common.extras import how_to_add
 from edge_pano.fusing.sessions import import_onnxruntime
 from edge_pano.runtime.gpu import jetson
 from edge_pano.runtime.gpu.errors import GpuError
@@ -11,7 +12,6 @@ OLDEST_TENSORRT, NEWEST_TENSORRT_MAJOR = (10, 3), 11
 CUDA_PROVIDER = "CUDAExecutionProvider"
 # Both wheels write the same files, so neither may be installed over the other.
 INSTALL_CUDA_PROVIDER = "pip uninstall -y onnxruntime onnxruntime-gpu && pip install 'onnxruntime-gpu[cuda,cudnn]'"
-INSTALL_EXTRA = "in edge-pano's folder, with the CUDA toolkit's nvcc on PATH: pip install '.[tensorrt]'"
 INSTALL_ON_JETSON = "in edge-pano's folder: deploy/install-jetson.sh"
 
 
@@ -21,8 +21,12 @@ class Unusable(GpuError):
         self.problem, self.fix = problem, fix
 
 
+def add_extra(name: str) -> str:
+    return f"add the {name} extra; {how_to_add(name)}"
+
+
 def how_to_install() -> str:
-    return INSTALL_ON_JETSON if jetson.l4t_release() else INSTALL_EXTRA
+    return INSTALL_ON_JETSON if jetson.l4t_release() else f"with CUDA's nvcc on PATH, {add_extra('tensorrt')}"
 
 
 def how_to_get_driver() -> str:

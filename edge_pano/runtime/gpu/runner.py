@@ -58,8 +58,7 @@ class Runner:
             raise
 
     def _load(self, engine: bytes) -> None:
-        messages.clear()
-        self._runtime = trt.Runtime(messages)
+        self._runtime = messages.start(trt.Runtime)
         self._engine = self._runtime.deserialize_cuda_engine(engine)
         if self._engine is None:
             _fail("the engine does not load")

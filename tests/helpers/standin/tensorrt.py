@@ -40,9 +40,10 @@ def make_tensorrt(real, driver):
         builds=[],
         configs=[],
         networks=[],
-        build_errors=lambda build: [],  # what a build logs before it fails
+        build_errors=lambda build: [],  # what a build logs before it fails, as in logs.py
         distort=lambda build, labels: labels,
         during_build=lambda monitor: None,
+        start_errors=[],
         load_errors=[],
         run_errors=[],
     )
@@ -115,8 +116,13 @@ def make_tensorrt(real, driver):
 
     def complain(logger, lines):
         for line in lines:
-            logger.log(severity.WARNING if line.startswith("Skipping") else severity.ERROR, line)
+            logger.log(next(each for each in severity if each.name[0] == line[0]), line[2:])
         return bool(lines)
+
+    def started(logger):
+        if complain(logger, control.start_errors):
+            raise TypeError("pybind11::init(): factory function returned nullptr")
+        return logger
 
     @bound
     class IHostMemory(bytearray):
@@ -203,7 +209,7 @@ def make_tensorrt(real, driver):
     @bound
     class Builder:
         def __init__(self, logger):
-            self._logger = logger
+            self._logger = started(logger)
 
         def create_network(self, flags=0):
             strong = flags >> int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) & 1
@@ -234,13 +240,13 @@ def make_tensorrt(real, driver):
     @bound
     class Runtime:
         def __init__(self, logger):
-            self._logger = logger
+            self._logger = started(logger)
 
         def deserialize_cuda_engine(self, serialized_engine):
             header, _, model = serialized_engine.partition(b"\n")
             version, gpu, size, *build = json.loads(header)
             foreign = (version, gpu, size) != (trt.__version__, driver.name.decode(), len(model))
-            if complain(self._logger, ["Serialization assertion failed"] if foreign else control.load_errors):
+            if complain(self._logger, ["E Serialization assertion failed"] if foreign else control.load_errors):
                 return None
             session = _session(model)
             tensors = {each.name: each for each in session.get_inputs() + session.get_outputs()}
