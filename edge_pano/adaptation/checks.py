@@ -7,15 +7,17 @@ import cv2
 import numpy as np
 import torch
 
-from edge_pano.adaptation.method import Method
+from edge_pano.adaptation.method import Exhibit, Method
 from edge_pano.adaptation.sampling.footage import Footage, Sight
 from edge_pano.adaptation.training.hardware import Hardware
+from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.metrics import Confusion
 from edge_pano.geometry.rig import Mounted
-from edge_pano.geometry.tables import build_table, own_lens
+from edge_pano.geometry.tables import build_lookup, own_lens
 from edge_pano.models.segmenter import Segmenter
 from edge_pano.runtime.enlarging import enlarged_argmax
+from edge_pano.storage.classes import Classes
 from edge_pano.storage.run import Check
 
 SECOND_SCALE = 0.75  # of the mirrored view against which consistency is measured
@@ -38,6 +40,27 @@ class Observation:
     feature_labels: np.ndarray  # (M,)
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What a method has done, for the verdict and the report."""
+
+    classes: Classes
+    footage: Footage
+    before: Observation
+    after: Observation
+    teacher: np.ndarray  # its labels, laid out like an observation's
+    checks: list[Check]
+    history: list[dict[str, float]]
+    exhibits: list[Exhibit]
+
+
+def examine(method: Method, before: Observation, trainer: Trainer) -> Findings:
+    classes, teacher = method.model.classes, _teacher_labels(method, before)
+    after = observe(method.model, method.footage, method.hardware, method.views)
+    checks = _judge(before, after, teacher, classes.names, trainer.diverged) + method.checks()
+    return Findings(classes, method.footage, before, after, teacher, checks, trainer.history, method.exhibits())
+
+
 def _at_size(labels: np.ndarray, like: np.ndarray) -> np.ndarray:
     return cv2.resize(labels, like.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
@@ -47,7 +70,7 @@ class _Viewer:
 
     def __init__(self, model: Segmenter, hardware: Hardware, sight: Sight, common: Sight, mirrored: bool) -> None:
         self._model, self._hardware, self._sight, self._direction = model, hardware, sight, -1 if mirrored else 1
-        self._outward = build_table(sight.rig, common.rig, pairing=own_lens, blend=False, antialias=False).nearest()
+        self._outward = build_lookup(sight.rig, common.rig, pairing=own_lens)
         self.finite = True
 
     def segment(self, index: int, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -93,8 +116,7 @@ def observe(
     )
 
 
-def teacher_view(method: Method, source: Observation) -> np.ndarray:
-    """The teacher's labels, laid out like an observation's."""
+def _teacher_labels(method: Method, source: Observation) -> np.ndarray:
     canvases = [method.teacher_labels(index) for index in method.footage.held_out]
     sheets = [
         sheet for each in canvases if each is not None for sheet in np.split(each, len(method.footage.sheets.cameras))
@@ -110,7 +132,7 @@ def shares(labels: np.ndarray, class_count: int) -> np.ndarray:
     return counts / max(counts.sum(), 1)
 
 
-def judge(
+def _judge(
     before: Observation, after: Observation, teacher: np.ndarray, names: tuple[str, ...], diverged: bool
 ) -> list[Check]:
     source_share, teacher_share, share = (shares(each, len(names)) for each in (before.labels, teacher, after.labels))

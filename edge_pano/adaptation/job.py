@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from edge_pano.adaptation.checks import judge, observe, teacher_view
+from edge_pano.adaptation.checks import Findings, examine, observe
 from edge_pano.adaptation.method import Context, Method
 from edge_pano.adaptation.methods import method_named
 from edge_pano.adaptation.methods.edge import EdgeDistill
-from edge_pano.adaptation.report import Findings, render_report
+from edge_pano.adaptation.report import render_report
 from edge_pano.adaptation.sampling.footage import Footage, prepare_footage
 from edge_pano.adaptation.sampling.labelled import LabelledCrops
 from edge_pano.adaptation.settings import Settings, gather_settings
@@ -65,9 +65,8 @@ def adapt(
     plan = setup.plan_for(source.first())  # what export would refuse is refused now, not after the training
     model = load_model(settings.model)
     _refuse_misfits(settings, model, plan.view)
-    torch_network(model)(np.zeros((1, 128, 192, 3), np.uint8))  # and so is a model that cannot take a band
     labelled = open_dataset(settings.source, model.classes, ids=settings.source_ids) if settings.source else None
-    inputs = _fingerprint(source, model, setup) | ({"source": digest_of_files(labelled.files)} if labelled else {})
+    inputs = _digests(source, model, setup) | ({"source": digest_of_files(labelled.files)} if labelled else {})
     crops = LabelledCrops(labelled) if labelled else None  # reads every mask, so stray ids are refused now
     manifest = RunManifest(view=plan.view, rig=plan.rig, settings=settings.identity(), inputs=inputs)
     with claim_run(settings, manifest, settings.footage[0], started, "adapting") as claim:
@@ -78,11 +77,14 @@ def adapt(
 def _refuse_misfits(settings: Settings, model: Segmenter, view: View) -> None:
     if model.description.edge:
         raise InputError(f"{settings.model} is an edge student; adapt from the full-size model that taught it")
-    if settings.student == "edge" and view.projection not in ("equirect", "horizon"):
+    if settings.student == "same":
+        model.require_trainable()
+    elif view.projection not in ("equirect", "horizon"):
         raise InputError(f"the edge student has a projection of its own, not {view.projection}; drop --projection")
+    torch_network(model)(np.zeros((1, 128, 192, 3), np.uint8))  # it must take a band
 
 
-def _fingerprint(source: Source, model: Segmenter, setup: Setup) -> dict[str, str]:
+def _digests(source: Source, model: Segmenter, setup: Setup) -> dict[str, str]:
     mask = hashlib.sha256(b"" if setup.mask is None else setup.mask.tobytes()).hexdigest()
     return {"model": model.fingerprint(), "footage": digest_of_files(source.files), "mask": mask}
 
@@ -101,58 +103,42 @@ class _Job:
     budget: Budget
 
     def carry_out(self) -> None:
-        settings, hardware, budget, model = self.settings, self.hardware, self.budget, self.model
-        torch.manual_seed(settings.seed)
-        make_method = self._method_maker()
-        footage = self._footage()
-        began = time.monotonic()
-        scores_before = self._score()
-        scoring_s = time.monotonic() - began
+        model, hardware, budget, seed = self.model, self.hardware, self.budget, self.settings.seed
+        torch.manual_seed(seed)
+        make_method, footage = self._method_maker(), self._footage()
+        with budget.needed_again():
+            scores = self._score()
         context = Context(
-            model, self.manifest.inputs["model"], footage, hardware, budget, self.work, self.labelled, settings.seed
+            model, self.manifest.inputs["model"], footage, hardware, budget, self.work, self.labelled, seed
         )
         method = make_method(context).to(hardware.device).eval()
-        began = time.monotonic()
-        before = observe(model, method.footage, hardware, method.footage.at_scale)
-        source_weights = copy.deepcopy(model.state_dict())
-        budget.reserve_s += scoring_s + time.monotonic() - began + REPORT_S
+        with budget.needed_again():
+            before = observe(model, method.footage, hardware, method.footage.at_scale)
+        budget.reserve_s += REPORT_S
+        source_weights = copy.deepcopy(model.state_dict()) if method.model is model else None
 
-        trainer = Trainer(method, hardware, budget, settings.seed, self.work)
+        trainer = Trainer(method, hardware, budget, seed, self.work)
         trainer.train()
         if not hardware.leads:
             return
 
         method.finish()
-        after, teacher = observe(method.model, method.footage, hardware, method.views), teacher_view(method, before)
-        checks = judge(before, after, teacher, model.classes.names, trainer.diverged) + method.checks()
-        exhibits = method.exhibits()
-        failed = "; ".join(f"{check.name} ({check.detail})" for check in checks if not check.passed)
-        if failed:
-            model.load_state_dict(source_weights)
+        findings = examine(method, before, trainer)
+        if failed := "; ".join(f"{check.name} ({check.detail})" for check in findings.checks if not check.passed):
             context.note(f"The run failed its checks, so it keeps the source weights. Failed: {failed}.")
+            if source_weights:
+                model.load_state_dict(source_weights)
         elif isinstance(method, EdgeDistill):
             self._adopt(method)
-        scores = (scores_before, None if failed else self._score())
+        both_scores = scores, None if failed else self._score()
         self.manifest = self.manifest.replace(
             status="kept-source" if failed else "adapted",
             steps=method.earlier_steps + trainer.step,
             seconds=round(budget.spent_s, 1),
-            checks=checks,
+            checks=findings.checks,
             notes=context.notes,
         )
-        findings = Findings(
-            self.manifest,
-            model.classes,
-            method.footage,
-            self.setup.mask,
-            before,
-            after,
-            teacher,
-            trainer.history,
-            scores,
-            exhibits,
-        )
-        self._finish(findings)
+        self._finish(findings, both_scores)
 
     def _method_maker(self) -> Callable[[Context], Method]:
         """An edge student is made and sized now, so that what cannot work is refused before the teacher starts."""
@@ -192,7 +178,7 @@ class _Job:
         images, labels = self.settings.score_on
         return score_model(self.model, *open_scored(self.setup, images, labels))
 
-    def _finish(self, findings: Findings) -> None:
+    def _finish(self, findings: Findings, scores: tuple[Scores | None, Scores | None]) -> None:
         """The manifest goes last: until then the run is unfinished, and resumes from its final checkpoint."""
         run = self.run
         shutil.rmtree(run.model, ignore_errors=True)
@@ -204,7 +190,8 @@ class _Job:
             run.mask.unlink(missing_ok=True)
             write_image(run.mask, self.setup.mask.astype(np.uint8) * 255)
         write_atomically(run.log, "".join(json.dumps(point) + "\n" for point in findings.history))
-        write_atomically(run.report, render_report(run.folder.resolve().name, findings))
+        name = run.folder.resolve().name
+        write_atomically(run.report, render_report(name, self.manifest, findings, self.setup.mask, scores))
         run.write(self.manifest)
         shutil.rmtree(run.work)
         try:

@@ -1,7 +1,6 @@
 """report.html: one file that shows what a run did, with nothing to load."""
 
 import json
-from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
@@ -10,34 +9,18 @@ import jinja2
 import numpy as np
 from sklearn.manifold import TSNE
 
-from edge_pano.adaptation.checks import Observation, shares
-from edge_pano.adaptation.method import Exhibit
+from edge_pano.adaptation.checks import Findings, Observation, shares
 from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.evaluation.page import embedded
 from edge_pano.evaluation.scoring import Scores
 from edge_pano.geometry.plan import resized_mask
 from edge_pano.media.likeness import shrunk
 from edge_pano.media.overlay import draw_overlay
-from edge_pano.storage.classes import Classes
 from edge_pano.storage.run import RunManifest
 
 PICTURES, PICTURE_WIDTH = 4, 1400
 TSNE_POINTS = 500
 MASK_COLOUR = (255, 0, 200)
-
-
-@dataclass(frozen=True)
-class Findings:
-    manifest: RunManifest
-    classes: Classes
-    footage: Footage
-    mask: np.ndarray | None
-    before: Observation
-    after: Observation
-    teacher: np.ndarray
-    history: list[dict[str, float]]
-    scores: tuple[Scores | None, Scores | None]  # before and after
-    exhibits: list[Exhibit]
 
 
 def _embedded(image: np.ndarray) -> str:
@@ -84,7 +67,14 @@ def _mask_picture(footage: Footage, mask: np.ndarray) -> str:
     return _embedded(draw_overlay(frame, labels, [MASK_COLOUR]))
 
 
-def render_report(name: str, findings: Findings) -> str:
+def render_report(
+    name: str,
+    manifest: RunManifest,
+    findings: Findings,
+    mask: np.ndarray | None,
+    scores: tuple[Scores | None, Scores | None],
+) -> str:
+    """`scores` are those before and after."""
     before, after, classes = findings.before, findings.after, findings.classes
     count, chosen = len(classes.names), _evenly_by_class(before.feature_labels)
     pictures = [
@@ -95,7 +85,7 @@ def render_report(name: str, findings: Findings) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     return environment.from_string(template).render(
         name=name,
-        run=findings.manifest,
+        run=manifest,
         footage=findings.footage,
         names=classes.names,
         colours=["#{:02x}{:02x}{:02x}".format(*colour) for colour in classes.colours],
@@ -107,7 +97,7 @@ def render_report(name: str, findings: Findings) -> str:
         ).tolist(),
         curves=_curves(findings.history),
         scatters={"Before": _scatter(before, chosen), "After": _scatter(after, chosen)},
-        mask=None if findings.mask is None else _mask_picture(findings.footage, findings.mask),
-        scores=findings.scores,
-        settings=json.dumps(findings.manifest.settings, indent=2, ensure_ascii=False),
+        mask=None if mask is None else _mask_picture(findings.footage, mask),
+        scores=scores,
+        settings=json.dumps(manifest.settings, indent=2, ensure_ascii=False),
     )

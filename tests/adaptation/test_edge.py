@@ -11,6 +11,7 @@ import edge_pano
 from edge_pano.adaptation.slimming import sizes
 from edge_pano.adaptation.slimming.inheriting import inherit, make_plain, train_at_unit_scale
 from edge_pano.adaptation.slimming.pruning import Pruner
+from edge_pano.adaptation.slimming.warming import Scaffold, start_at_priors
 from edge_pano.adaptation.training import loop
 from edge_pano.adaptation.training.budget import Budget
 from edge_pano.adaptation.training.store import ArrayStore
@@ -21,6 +22,7 @@ from edge_pano.models.loading import load_model
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.run import Run
 from tests.helpers.adapting import (
+    adapt_under_torchrun,
     logged,
     stop_at_call,
     write_scenes,
@@ -36,10 +38,8 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture
 def edge_job(job, backbone):
-    """Its student starts from random weights, so it needs high rates."""
-    rates = {"learning_rate": 0.02, "head_learning_rate": 0.05}
     distill = job["distill"] | {"colour_strength": 0, "batch_size": 4}
-    return job | {"student": "edge", "steps": 100, "edge": {"backbone": backbone, **rates}, "distill": distill}
+    return job | {"student": "edge", "steps": 100, "edge": {"backbone": backbone}, "distill": distill}
 
 
 def pictures(seed=0):
@@ -118,6 +118,44 @@ def test_channels_that_repeat_others_go_at_no_cost(job, backbone):
     assert (pruner.pruned(student)(pictures()).features - expected).norm() < 0.01 * expected.norm()
 
 
+def test_a_new_heads_norms_fold_into_what_it_computed_under_them(job, backbone):
+    student = inherit(load_model(job["model"]), backbone)
+    scaffold, batch = with_trained_norms(Scaffold(student.network.head)), torch.cat([pictures(n) for n in range(20)])
+    expected = student(batch).logits  # the first batch gives the norms its own statistics
+    scaffold.fold()
+    assert (student(batch).logits - expected).norm() < 0.01 * expected.norm()
+    torch.testing.assert_close(student(batch[:1]).logits, student(batch).logits[:1], atol=1e-4, rtol=1e-4)
+
+
+def test_a_new_head_starts_with_the_common_classes(job, backbone):
+    head = inherit(load_model(job["model"]), backbone).network.head
+    start_at_priors(head, np.array([899, 0, 99]))
+    assert head.classifier.bias.softmax(0).tolist() == pytest.approx(np.array([30, 1, 10]) / 41)
+
+
+@pytest.mark.parametrize("new_head", [True, False])
+def test_only_a_new_head_is_warmed_and_the_backbone_waits_for_it(edge_job, new_head, tmp_path, monkeypatch):
+    stages, train = [], loop.Trainer.train
+
+    def watched(trainer):
+        network = trainer.method.model.network
+        before = [next(part.parameters()).clone() for part in (network.stages, network.head)]
+        train(trainer)
+        after = [next(part.parameters()) for part in (network.stages, network.head)]
+        stages.append([not was.equal(now) for was, now in zip(before, after, strict=True)])
+
+    monkeypatch.setattr(loop.Trainer, "train", watched)
+    edge = {"backbone": edge_job["edge"]["backbone"] if new_head else None}
+    edge_pano.adapt(config=edge_job, model=tiny_upernet(tmp_path / "model"), edge=edge, steps=4)
+    assert stages == [[False, True]] * new_head + [[True, True]] * 2
+
+
+@pytest.mark.slow
+def test_torchrun_keeps_its_processes_in_step_through_every_stage(edge_job):
+    adapt_under_torchrun(edge_job)
+    assert Run("run").read().status == "adapted"
+
+
 def test_a_student_is_saved_as_it_was_trained(job, backbone, tmp_path):
     student = inherit(load_model(job["model"]), backbone)
     expected = student(pictures()).logits
@@ -166,14 +204,14 @@ def test_a_student_that_has_not_learnt_leaves_the_source_model_and_its_view(edge
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop_at", [2, 6])
-def test_it_resumes_while_pruning_and_after(edge_job, stop_at, monkeypatch):
-    expected = logged(edge_pano.adapt(config=edge_job, steps=12))[-1]
+@pytest.mark.parametrize("stop_at", [1, 4, 12])
+def test_it_resumes_while_warming_while_pruning_and_after(edge_job, stop_at, monkeypatch):
+    expected = logged(edge_pano.adapt(config=edge_job, steps=24))[-1]
     taken = stop_at_call(monkeypatch, loop.Trainer, "_take_step", stop_at + 1)
     with pytest.raises(KeyboardInterrupt):
-        edge_pano.adapt(config=edge_job, steps=12, out="run")
-    assert logged(edge_pano.adapt(config=edge_job, steps=12, out="run"))[-1] == pytest.approx(expected, rel=1e-3)
-    assert len(taken) == 13
+        edge_pano.adapt(config=edge_job, steps=24, out="run")
+    assert logged(edge_pano.adapt(config=edge_job, steps=24, out="run"))[-1] == pytest.approx(expected, rel=1e-3)
+    assert len(taken) == 25
 
 
 def test_fps_takes_the_most_accurate_size_that_reaches_it(edge_job, monkeypatch):

@@ -1,7 +1,6 @@
 """DaDA (Jang et al., NeurIPS 2022), and then self-training. docs/dada.md has our readings of what it leaves open."""
 
 import copy
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -93,9 +92,8 @@ class Dada(Method):
         self.teaching = context
         if settings.self_training.method != "none":
             self._prepare_self_training(areas)
-        began = time.monotonic()
-        self.activations, self.source_agreement = Activations(self), self._source_agreement()
-        context.budget.reserve_s += 3 * (time.monotonic() - began)  # both again, and a look at the held-out frames
+        with context.budget.needed_again(3):  # both again, and a look at the held-out frames
+            self.activations, self.source_agreement = Activations(self), self._source_agreement()
 
     def _prepare_self_training(self, source_areas: np.ndarray) -> None:
         settings, stage = self.settings, self.settings.self_training

@@ -9,9 +9,10 @@ from torch import Tensor
 from edge_pano.adaptation.losses.overlap import dice_loss
 from edge_pano.adaptation.method import Context
 from edge_pano.adaptation.methods.distill import Distill, DistillSettings
-from edge_pano.adaptation.slimming.inheriting import make_plain, train_at_unit_scale
+from edge_pano.adaptation.slimming.inheriting import inherits_head, make_plain, train_at_unit_scale
 from edge_pano.adaptation.slimming.pruning import Pruner
 from edge_pano.adaptation.slimming.sizes import Size
+from edge_pano.adaptation.slimming.warming import Scaffold, start_at_priors
 from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.adaptation.training.settings import Name, Rate
 from edge_pano.common.console import log
@@ -20,7 +21,10 @@ from edge_pano.geometry.lenses.equirect import Horizon
 from edge_pano.geometry.rig import Mounted
 from edge_pano.models.edge import EdgeSegmenter
 
-PRUNING_SHARE = 0.2  # of the training
+INHERITED_HEAD_RATE, NEW_HEAD_RATE = 6e-3, 2e-2
+WARMING_SHARE = 0.05  # of the training, in which a new head learns alone
+WARMING_GAIN = 2  # of its rate, meanwhile
+PRUNING_SHARE = 0.2  # of the training that is left
 PRUNING_SPAN = (0.1, 0.85)  # of that: first the student learns what matters, and last it settles
 
 
@@ -28,7 +32,7 @@ class EdgeSettings(Value):
     backbone: Name | None = None
     # Both are shares of each filter's own size.
     learning_rate: Rate = 1.5e-3
-    head_learning_rate: Rate = 6e-3
+    head_learning_rate: Rate | None = None
     dice_weight: NonNegativeFloat = 1
 
 
@@ -41,7 +45,12 @@ class EdgeDistill(Distill):
         self, context: Context, settings: DistillSettings, edge: EdgeSettings, size: Size, student: EdgeSegmenter
     ) -> None:
         self.edge, self.size = edge, size
+        self._stage: Trainer | None = None
+        self.scaffold: Scaffold | None = None
+        self.pruner: Pruner | None = None
         super().__init__(context, settings, context.hardware.place(student))
+        if not inherits_head(context.model, edge.backbone):
+            self._warm_head(context)
         self._prune(context)
 
     def views(self, scale: float) -> list[Mounted]:
@@ -53,30 +62,45 @@ class EdgeDistill(Distill):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         network, rates = self.model.network, self.edge
-        return [
-            {"params": list(network.stages.parameters()), "lr": rates.learning_rate},
-            {"params": list(network.head.parameters()), "lr": rates.head_learning_rate},
-            *self._feature_groups(),
-        ]
+        head = [*network.head.parameters(), *(self.scaffold.parameters() if self.scaffold else ())]
+        head_rate = rates.head_learning_rate or (NEW_HEAD_RATE if self.scaffold else INHERITED_HEAD_RATE)
+        if not (stages := [each for each in network.stages.parameters() if each.requires_grad]):
+            return [{"params": head, "lr": WARMING_GAIN * head_rate}, *self._feature_groups()]
+        groups = [{"params": stages, "lr": rates.learning_rate}, {"params": head, "lr": head_rate}]
+        return groups + self._feature_groups()
+
+    def _train_stage(self, context: Context, name: str, share: float, seed: int) -> None:
+        """Each stage has its own seed, so that they do not draw the same crops."""
+        if self.hardware.leads:
+            log.info("%s the student", name)
+        work = context.work.sub(name)
+        budget = context.budget.split_off(share, work)
+        self._stage = Trainer(self.to(self.hardware.device), self.hardware, budget, seed, work)
+        self._stage.train()
+        self.earlier_steps += self._stage.step
+        self._stage = None  # with its optimiser, which holds the unpruned weights
+
+    def _warm_head(self, context: Context) -> None:
+        """On frozen features: a random head's gradients would ruin them, and tell nothing of which channels matter."""
+        network = self.model.network
+        start_at_priors(network.head, self.crops.areas.sum(0))
+        network.stages.requires_grad_(False)
+        self.scaffold = Scaffold(network.head)
+        self._train_stage(context, "warming", WARMING_SHARE, context.seed + 2)
+        network.stages.requires_grad_(True)
 
     def _prune(self, context: Context) -> None:
-        self.pruner: Pruner | None = Pruner(self.model)
-        self.to(self.hardware.device).eval()
-        budget = context.budget.split_off(PRUNING_SHARE, context.work.sub("pruning"))
-        # Another seed, so that the two stages do not draw the same crops.
-        self.pruning = Trainer(self, self.hardware, budget, context.seed + 1, context.work.sub("pruning"))
-        if self.hardware.leads:
-            log.info("pruning the student")
-        self.pruning.train()
+        self.pruner = Pruner(self.model)
+        self._train_stage(context, "pruning", PRUNING_SHARE, context.seed + 1)
         self.pruner.prune_to(self.size.work)
         self.model, self.pruner = self.hardware.place(self.pruner.pruned(self.model)), None
-        self.earlier_steps = self.pruning.step
-        del self.pruning  # with its optimiser, which holds the unpruned weights
         self._prepare()
+        if self.scaffold:
+            self.scaffold.attach(self.model.network.head)
 
     def forward(self, random: np.random.Generator) -> dict[str, Tensor]:
-        if self.pruner:
-            left = np.interp(self.pruning.progress, PRUNING_SPAN, (1, 0)) ** 2  # quickly while there is much to spare
+        if self.pruner and self._stage:
+            left = np.interp(self._stage.progress, PRUNING_SPAN, (1, 0)) ** 2  # quickly while there is much to spare
             self.pruner.prune_to(self.size.work + (1 - self.size.work) * left)
         return super().forward(random)
 
@@ -88,3 +112,5 @@ class EdgeDistill(Distill):
 
     def finish(self) -> None:
         make_plain(self.model)
+        if self.scaffold:
+            self.scaffold.fold()

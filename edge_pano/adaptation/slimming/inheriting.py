@@ -42,7 +42,7 @@ def inherit(source: Segmenter, backbone: str | None = None) -> EdgeSegmenter:
     """From as much of the source model as fits: its backbone and its head, its backbone alone, or neither."""
     resnet, description = _donor(source, backbone)
     config, network = resnet.config, source.network
-    has_head = backbone is None and _has_fitting_head(network)
+    has_head = inherits_head(source, backbone)
     shape = EdgeShape(
         stem=config.embedding_size,
         widths=config.hidden_sizes,
@@ -50,7 +50,7 @@ def inherit(source: Segmenter, backbone: str | None = None) -> EdgeSegmenter:
         head=network.config.hidden_size if has_head else HEAD_WIDTH,  # type: ignore[union-attr]
     )
     student = EdgeSegmenter(description.replace(edge=shape, factory=None))
-    _take(student.network.stem, *_folded(resnet.embedder.embedder))
+    set_weights(student.network.stem, *_folded(resnet.embedder.embedder))
     layers = (layer for stage in resnet.encoder.stages for layer in stage.layers)
     for (_, block), layer in zip(student.blocks(), layers, strict=True):
         for own, given in (
@@ -59,19 +59,21 @@ def inherit(source: Segmenter, backbone: str | None = None) -> EdgeSegmenter:
             (block.shortcut, layer.shortcut),
         ):
             if isinstance(own, nn.Conv2d):
-                _take(own, *_folded(given))
+                set_weights(own, *_folded(given))
     head = student.network.head
-    for layer in _convolutions(head):
-        _take(layer, torch.randn_like(layer.weight) * layer.weight[0].numel() ** -0.5)
+    for layer in convolutions(head):
+        set_weights(layer, torch.randn_like(layer.weight) * layer.weight[0].numel() ** -0.5)
     if has_head:
         _take_upernet_head(head, network.decode_head)
     return student.eval()
 
 
-def _has_fitting_head(network: Any) -> bool:
+def inherits_head(source: Segmenter, backbone: str | None) -> bool:
+    network: Any = source.network
     config = getattr(network, "config", None)
     return (
-        getattr(config, "model_type", None) == "upernet"
+        backbone is None
+        and getattr(config, "model_type", None) == "upernet"
         and _is_plain(config.backbone_config)  # type: ignore[union-attr]
         and list(network.backbone.out_indices) == [2, 3, 4]
         and network.config.hidden_size <= WIDEST_HEAD
@@ -83,15 +85,15 @@ def _take_upernet_head(head: Head, given: Any) -> None:
     weight, bias = _folded(given.bottleneck)
     norms = [module for module in given.psp_modules.modules() if isinstance(module, nn.BatchNorm2d)]
     pooled, own = torch.cat([_mean_after_relu(norm) for norm in norms]), head.top.in_channels
-    _take(head.top, weight[:, :own], bias + weight[:, own:].sum((2, 3)) @ pooled)
+    set_weights(head.top, weight[:, :own], bias + weight[:, own:].sum((2, 3)) @ pooled)
     for layer, unit in zip((*head.laterals, *head.mixers), (*given.lateral_convs, *given.fpn_convs), strict=True):
-        _take(layer, *_folded(unit))
+        set_weights(layer, *_folded(unit))
     weight, bias = _folded(given.fpn_bottleneck)
     fine, *enlarged = weight.chunk(3, 1)
-    _take(head.last, fine, bias)
+    set_weights(head.last, fine, bias)
     for layer, part in zip(head.contexts, enlarged, strict=True):
-        _take(layer, part.sum((2, 3), keepdim=True))
-    _take(head.classifier, given.classifier.weight, given.classifier.bias)
+        set_weights(layer, part.sum((2, 3), keepdim=True))
+    set_weights(head.classifier, given.classifier.weight, given.classifier.bias)
 
 
 def _mean_after_relu(norm: nn.BatchNorm2d) -> Tensor:
@@ -106,11 +108,11 @@ def _folded(unit: nn.Module) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def _take(layer: Any, weight: Tensor, bias: Tensor | float = 0) -> None:
+def set_weights(layer: Any, weight: Tensor, bias: Tensor | float = 0) -> None:
     layer.weight[:], layer.bias[:] = weight, bias
 
 
-def _convolutions(module: nn.Module) -> list[nn.Conv2d]:
+def convolutions(module: nn.Module) -> list[nn.Conv2d]:
     return [layer for layer in module.modules() if isinstance(layer, nn.Conv2d)]
 
 
@@ -131,10 +133,10 @@ class _Scaled(nn.Module):
 
 def train_at_unit_scale(student: EdgeSegmenter) -> None:
     """Folded norms leave filters of very different sizes. This way, Adam moves each by a share of its own."""
-    for layer in _convolutions(student):
+    for layer in convolutions(student):
         parametrize.register_parametrization(layer, "weight", _Scaled(layer.weight))
 
 
 def make_plain(student: EdgeSegmenter) -> None:
-    for layer in _convolutions(student):
+    for layer in convolutions(student):
         parametrize.remove_parametrizations(layer, "weight")

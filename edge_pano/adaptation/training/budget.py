@@ -3,6 +3,8 @@
 import copy
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from edge_pano.adaptation.training.store import ArrayStore
 
@@ -27,6 +29,13 @@ class Budget:
         """Call when work has been saved: time whose work is lost is not counted."""
         if self._ledger:
             self._ledger["seconds"] = self.spent_s
+
+    @contextmanager
+    def needed_again(self, times: int = 1) -> Iterator[None]:
+        """Keep back as long as the block takes, for the same work after the training."""
+        began = time.monotonic()
+        yield
+        self.reserve_s += times * (time.monotonic() - began)
 
     def split_off(self, share: float, work: ArrayStore) -> "Budget":
         """A budget for this share of the steps or of the time left, which this one goes without. `work` keeps it."""
