@@ -1,6 +1,8 @@
 """URLs that may hold a password. Only `Url.full` has it; whatever is shown or stored is `str(url)`."""
 
+import os
 import re
+import string
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
@@ -27,8 +29,9 @@ class Url:
 
     @property
     def full(self) -> str:
-        login = f"{quote(self.login, safe=':%')}@" if self.login else ""
-        return f"{self.scheme}://{login}{self.host}{self.rest}"
+        """Percent-encoded, as a browser would send it. FFmpeg sends what it is given."""
+        login = f"{quote(os.fsencode(self.login), safe=':%')}@" if self.login else ""
+        return f"{self.scheme}://{login}{self.host}{quote(os.fsencode(self.rest), safe=string.punctuation)}"
 
     def __str__(self) -> str:
         """Cameras also take passwords as parameters, in the query or in the path, so it ends at the first."""

@@ -49,6 +49,10 @@ def test_a_url_with_two_readings_has_no_host(rest):
     assert str(Url.parse(f"rtsp://{rest}")) == "rtsp://"
 
 
+def test_what_is_not_ascii_is_percent_encoded():
+    assert Url.parse("http://a:é\udcff@cam/my clip%21?x=é&y").full == "http://a:%C3%A9%FF@cam/my%20clip%21?x=%C3%A9&y"
+
+
 @pytest.mark.parametrize("text", ["see http://127.0.0.1:8360/ now", "https://a.org/b#c: no", "rtsp://cam:554/a: lost"])
 def test_harmless_text_stays(text):
     assert without_secrets(text) == text

@@ -1,6 +1,5 @@
 """The units, judged by systemd's own tools and by the command line that they call."""
 
-import os
 import re
 import shlex
 import shutil
@@ -13,6 +12,7 @@ import typer
 
 from edge_pano.cli import app
 from edge_pano.cli.run import SOURCE_VARIABLE
+from tests.helpers.needs import require
 
 SYSTEMD = Path(__file__).parents[2] / "deploy/systemd"
 UNITS = ["edge-pano-run.service", "edge-pano-readapt.service"]
@@ -23,8 +23,7 @@ PROGRAM = "/opt/edge-pano/bin/edge-pano"
 @pytest.fixture
 def analyze(tmp_path):
     """Runs systemd-analyze on a copy of the units that calls a program which exists here."""
-    if not shutil.which("systemd-analyze"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs systemd-analyze")
+    require(shutil.which("systemd-analyze"), "systemd-analyze")
     shutil.copytree(SYSTEMD, tmp_path, dirs_exist_ok=True)
     for unit in UNITS:
         (tmp_path / unit).write_text((SYSTEMD / unit).read_text().replace(PROGRAM, sys.executable))
@@ -66,6 +65,7 @@ def test_the_gpu_and_the_cameras_stay_in_reach():
         assert {"video", "render"} <= set(settings(unit, SANDBOX)["SupplementaryGroups"].split())
     live = settings(UNITS[0], SANDBOX)
     assert not {"PrivateTmp", "PrivateNetwork", "IPAddressDeny"} & live.keys()
+    assert live["KillMode"] == "mixed"  # else a pipeline is killed before it can release its camera
     assert live["Type"] == "notify" and live["WatchdogSec"] and "AF_UNIX" in live["RestrictAddressFamilies"]
 
 

@@ -1,18 +1,21 @@
 """Real servers on loopback that stand in for network cameras."""
 
 import base64
-import os
-import shutil
+import struct
 import subprocess
 import threading
 import time
+from ctypes.util import find_library
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 import av
 import cv2
-import pytest
+import numpy as np
+
+from tests.helpers.needs import require
 
 USER, PASSWORD = "admin", "hunter2-s3cret"
 SYSTEM_PYTHON = "/usr/bin/python3"  # GStreamer's bindings come from the distribution
@@ -39,6 +42,22 @@ def camera_clip(path, pictures, fps, gop=None):
             file.mux(stream.encode(frame))
         file.mux(stream.encode(None))
     return path
+
+
+def jpeg_claiming(size):
+    """A small file that decodes to a picture of this size."""
+    jpeg = cv2.imencode(".jpg", np.zeros((16, 16, 3), np.uint8))[1].tobytes()
+    at = jpeg.index(b"\xff\xc0") + 5
+    return jpeg[:at] + struct.pack(">HH", *size[::-1]) + jpeg[at + 4 : -2] + bytes(size[0] * size[1] // 200) + jpeg[-2:]
+
+
+def h264_claiming(size):
+    """The same for a bare H.264 stream: its sequence parameter set is replaced."""
+    stream = Path(camera_clip("small.h264", np.zeros((3, 64, 64, 3), np.uint8), 30)).read_bytes()
+    numbers = 0, 0, 2, 1, None, size[0] // 16 - 1, size[1] // 16 - 1
+    golomb = "".join("0" if n is None else f"{n + 1:b}".zfill(2 * (n + 1).bit_length() - 1) for n in numbers)
+    bits = (golomb + "11001").ljust(64, "0")
+    return b"\0\0\0\1\x67\x42\0\x3e" + int(bits, 2).to_bytes(8, "big") + stream[stream.index(b"\0\0\0\1\x68") :]
 
 
 class RtspServer:
@@ -72,6 +91,8 @@ class RtspServer:
 
 class HttpCamera(ThreadingHTTPServer):
     """/mjpeg sends `picture(n)` as a webcam's server does, while `sending` is set. Other paths are files."""
+
+    withheld_bytes = 0  # of the end of a file
 
     def __init__(self, picture=None, fps=30, folder=None, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -108,9 +129,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["Authorization"] != "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode():
             self._reply(401, {"WWW-Authenticate": 'Basic realm="camera"', "Content-Length": 0})
         elif self.path != "/mjpeg":
-            content = (camera.folder / self.path[1:]).read_bytes()
+            content = (camera.folder / unquote(self.path[1:])).read_bytes()
             self._reply(200, {"Content-Length": len(content)})
-            self.wfile.write(content)
+            self.wfile.write(content[: len(content) - camera.withheld_bytes])
         else:
             self._reply(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
             number = 0
@@ -122,14 +143,8 @@ class _Handler(BaseHTTPRequestHandler):
                 time.sleep(1 / camera.fps)
 
 
-def require(found, what):
-    """CI installs every program that a test needs, so there it never skips."""
-    if not found:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; see .ci/packages")
-
-
 def require_gstreamer():
-    require(shutil.which("gst-launch-1.0"), "GStreamer")
+    require(find_library("gstreamer-1.0"), "GStreamer")
 
 
 def require_rtsp_server():

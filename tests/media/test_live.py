@@ -1,12 +1,14 @@
 """Streams from real servers on loopback, pipelines through the real GStreamer, and files that play by the clock."""
 
 import logging
+import signal
 import ssl
 import subprocess
 import threading
 import time
 from contextlib import closing
 from itertools import count, islice, pairwise
+from pathlib import Path
 from threading import Event, Thread
 
 import av
@@ -16,18 +18,21 @@ import pytest
 
 from edge_pano.common.errors import InputError
 from edge_pano.media.frame import Frame
-from edge_pano.media.live import capture, decoding, gstreamer, network, pipelines, source
+from edge_pano.media.live import capture, decoding, gstreamer, launcher, network, pipelines, source
 from edge_pano.media.live.addresses import is_live, open_feed
 from edge_pano.media.live.feed import Feed, Lost, Shot, UnixClock
 from edge_pano.media.live.replay import Pacer, Replay
 from edge_pano.media.live.source import LiveSource
 from edge_pano.media.sources import open_source
+from tests.helpers.capped import capped_python
 from tests.helpers.clips import counting_video, number_of, numbered, write_still
 from tests.helpers.streams import (
     PASSWORD,
     HttpCamera,
     RtspServer,
     camera_clip,
+    h264_claiming,
+    jpeg_claiming,
     require_gstreamer,
     require_rtsp_server,
     until,
@@ -35,6 +40,17 @@ from tests.helpers.streams import (
 
 MS = 1_000_000
 RED = "videotestsrc pattern=red ! video/x-raw,width=66,height=34"
+JPEGS = "videotestsrc pattern=red num-buffers=600 ! video/x-raw,format=I420,width=320,height=240 ! jpegenc"
+FIRST_FRAME = """
+import sys
+from edge_pano import InputError
+from edge_pano.media.live.addresses import open_feed
+from edge_pano.media.live.source import LiveSource
+try:
+    LiveSource(open_feed(sys.argv[1])).first()
+except InputError as error:
+    print(error)
+"""
 
 
 def counter(number):
@@ -202,6 +218,22 @@ def test_a_file_over_http_plays_at_its_pace_and_ends(tmp_path, name, options):
     assert frames[-1].arrived_s - began > 0.35
 
 
+def test_a_file_over_http_that_breaks_off_is_not_played_again(tmp_path):
+    clip = counting_video(tmp_path / "my clip é.mp4", 10, options={"movflags": "faststart"})
+    with HttpCamera(folder=tmp_path) as server:
+        server.withheld_bytes = (clip.stat().st_size - clip.read_bytes().index(b"mdat")) // 8
+        with pytest.raises(InputError, match=r"my clip é\.mp4 to its end"):
+            take(f"{server.root}/{clip.name}", 99)
+
+
+@pytest.mark.parametrize("content", [b"", b"<html><body>Log in</body></html>", bytes(range(256)) * 9])
+def test_an_address_that_gives_no_video(tmp_path, monkeypatch, content):
+    monkeypatch.setattr(source, "PATIENCE_S", 0)
+    (tmp_path / "page").write_bytes(content)
+    with HttpCamera(folder=tmp_path) as server, pytest.raises(InputError, match="no video"):
+        take(f"{server.root}/page", 1)
+
+
 def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "PATIENCE_S", 0)
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out own.pem"
@@ -220,12 +252,24 @@ def test_stamps_keep_their_spacing_and_stay_near_the_clock():
     own_and_arrival = [(0, 50), (40, 60), (80, 130), (120, 141), (5, 2000), (45, 2045), (None, 2100)]
     stamps = [clock.stamp_ns(own and own * MS, (unix + arrival) * MS) // MS - unix for own, arrival in own_and_arrival]
     assert stamps == [50, 60, 100, 140, 2000, 2040, 2100]
+    together = [clock.stamp_ns(own * MS, (unix + 2200) * MS) for own in (300, 340, 380)]
+    assert np.diff(together).tolist() == [1, 1]
+
+
+def test_rtsps_is_refused_where_ffmpeg_would_trust_any_certificate(monkeypatch):
+    monkeypatch.setitem(av.library_versions, "libavformat", (61, 7, 100))
+    with pytest.raises(InputError, match="av>=16"):
+        open_feed("rtsps://127.0.0.1/camera")
 
 
 @pytest.mark.parametrize(
     "pipeline",
     [
         f"{RED},format=RGB",
+        f"{RED},format=BGR",
+        f"{RED},format=RGBA",
+        f"{RED},format=ARGB64",
+        f"{RED},format=I420_10LE",
         f"{RED},format=BGRx ! appsink drop=true",
         f"{RED},format=NV12,colorimetry=bt709",
         f"{RED},format=YUY2 \\\n ! queue",
@@ -237,6 +281,15 @@ def test_a_pipeline_gives_bgr_whatever_its_format(pipeline):
     image = take(pipeline, 1)[0].image
     assert image.shape == (34, 66, 3)
     assert np.abs(image.astype(int) - [0, 0, 255]).max() < 6
+
+
+@pytest.mark.parametrize(("grey", "level"), [("GRAY8", 30), ("GRAY8", 220), ("GRAY16_LE", 30), ("GRAY16_BE", 220)])
+def test_a_grey_pipeline_keeps_its_levels(grey, level):
+    require_gstreamer()
+    Path("grey.raw").write_bytes(bytes([level]) * 64 * 32 * (1 if grey == "GRAY8" else 2))
+    layout = f"format={grey.lower().replace('_', '-')} width=64 height=32"
+    (frame,) = take(f"filesrc location=grey.raw ! rawvideoparse {layout}", 9)
+    assert np.abs(frame.image.astype(int) - level).max() <= 2
 
 
 @pytest.mark.parametrize("size", [(64, 32), (68, 33), (65, 32)])
@@ -254,21 +307,77 @@ def test_a_pipelines_colour_matrix_and_range_are_honoured(colours):
     assert np.abs(image.astype(int) - [0x28, 0x3C, 0xC8]).max() < 5
 
 
-def test_a_finite_pipeline_ends_and_any_other_is_restarted(monkeypatch):
+@pytest.fixture
+def launched(monkeypatch):
+    """The processes that run pipelines."""
+
+    def launch(command, **options):
+        process = popen(command, **options)
+        if launcher.__file__ in command:
+            processes.append(process)
+        return process
+
     require_gstreamer()
+    processes, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", launch)
+    return processes
+
+
+def test_a_finite_pipeline_ends_and_any_other_is_restarted(launched, monkeypatch):
     frames = take(RED.replace("red", "snow num-buffers=3"), 99)
     assert sum(1 + frame.dropped for frame in frames) == 3
-    launched, launch = [], subprocess.Popen
-    monkeypatch.setattr(
-        subprocess, "Popen", lambda *args, **more: launched.append(launch(*args, **more)) or launched[-1]
-    )
     monkeypatch.setattr(gstreamer, "SILENCE_S", 0.5)
+    monkeypatch.setattr(gstreamer, "STOPPING_S", 0.2)
     with Reading(open_feed(RED.replace("red", "snow"))) as reading:
         reading.becomes("ok")
-        for reconnects, fault in enumerate(["SIGKILL", "SIGSTOP"], 1):
-            launched[-1].send_signal(getattr(gstreamer.signal, fault))
+        for reconnects, fault in enumerate([signal.SIGKILL, signal.SIGSTOP], 1):
+            launched[-1].send_signal(fault)
             until(lambda reconnects=reconnects: reading.source.cameras()[0].reconnects >= reconnects)
     assert all(process.poll() is not None for process in launched)
+
+
+def test_frames_that_a_pipeline_gives_no_time_are_not_lost():
+    require_gstreamer()
+    for number in range(4):
+        cv2.imwrite(f"{number}.jpg", numbered(number))
+    shots = open_feed("multifilesrc location=%d.jpg ! jpegdec").shots(Event())
+    assert sum(1 + shot.skipped for shot in shots) == 4
+
+
+def test_a_finite_pipeline_that_fails_is_not_played_again(launched):
+    with pytest.raises(InputError, match="Failed after iterations"):
+        take("videotestsrc num-buffers=9 ! identity error-after=3", 99)
+    assert len(launched) == 1
+
+
+def test_a_pipelines_password_is_in_no_command_line_and_it_is_stopped_in_good_order(launched, monkeypatch):
+    monkeypatch.setattr(gstreamer, "STOPPING_S", 60)
+    require_rtsp_server()
+    with (
+        RtspServer(pipeline=f"{JPEGS} ! rtpjpegpay") as server,
+        Reading(open_feed(f"rtspsrc location={server.url} latency=0 ! decodebin")) as reading,
+    ):
+        reading.becomes("ok")
+        shown = Path(f"/proc/{launched[-1].pid}/cmdline").read_text()
+    assert "launcher.py" in shown and PASSWORD not in shown
+    assert launched[-1].returncode == 0
+
+
+@pytest.mark.parametrize("kind", ["mjpeg", "h264", "pipeline", "mode"])
+def test_frames_past_the_limit_are_refused_undecoded(kind, tmp_path):
+    jpeg = jpeg_claiming((16000, 16000))
+    (tmp_path / "mjpeg.cgi").write_bytes(3 * b"--f\r\nContent-Type: image/jpeg\r\n\r\n%b\r\n" % ((jpeg,) * 3))
+    (tmp_path / "a.h264").write_bytes(h264_claiming((16000, 16000)))
+    if kind == "pipeline":
+        require_gstreamer()
+    with HttpCamera(folder=tmp_path) as server:
+        address = {
+            "mjpeg": f"{server.root}/mjpeg.cgi",
+            "h264": f"{server.root}/a.h264",
+            "pipeline": "videotestsrc ! video/x-raw,format=I420,width=32008,height=2",
+            "mode": "csi:0#30000x30000",
+        }[kind]
+        assert "the limit is" in capped_python(FIRST_FRAME, address, cap_mb=300).out
 
 
 @pytest.mark.parametrize(
@@ -277,6 +386,11 @@ def test_a_finite_pipeline_ends_and_any_other_is_restarted(monkeypatch):
         ("nosuchsrc user-pw=Zq ! queue", 'no element "nosuchsrc"'),
         ("videotestsrc pattern=rtsp://a:Zq@b ! queue", "could not set property"),
         ("videotestsrc ! 'queue", "quote"),
+        ("videotestsrc ! fakesink", "could not link"),
+        ("filesrc location=none.mp4 ! decodebin", "not found"),
+        ("filesrc location=no\udcffne.mp4 ! decodebin", "location"),
+        ("videotestsrc num-buffers=0 ! queue", "no frame"),
+        ("videotestsrc num-buffers=1 ! video/x-raw,width=8 ! identity ! video/x-raw,width=9", "not-negotiated|link"),
         ("theta:8K", "theta:2K or theta:4K"),
         ("csi:front", "sensor's number"),
         ("jetson:a:Zq@nothing.mp4", "names no file"),
@@ -313,10 +427,9 @@ def with_software_elements(feed):
 
 def test_the_ready_pipelines_link_and_run(tmp_path, monkeypatch):
     require_rtsp_server()
-    red = "videotestsrc pattern=red num-buffers=600 ! video/x-raw,format=I420,width=320,height=240 ! jpegenc"
-    subprocess.run(f"gst-launch-1.0 -q {red.replace('600', '3')} ! qtmux ! filesink location=a".split(), check=True)
+    subprocess.run(f"gst-launch-1.0 -q {JPEGS.replace('600', '3')} ! qtmux ! filesink location=a".split(), check=True)
     (tmp_path / "a").rename("my clip!.mov")
-    with RtspServer(pipeline=f"{red} ! rtpjpegpay") as server:
+    with RtspServer(pipeline=f"{JPEGS} ! rtpjpegpay") as server:
         feeds = [open_feed(each) for each in (f"jetson:{server.url}", "jetson:my clip!.mov", "theta:4k")]
         monkeypatch.setattr(pipelines, "TEGRA_RELEASE", tmp_path)
         feeds += [open_feed("theta:"), open_feed("csi:1", (320, 240)), open_feed("csi:0#320x240,29.97fps", (64, 32))]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.helpers.streams import require
+from tests.helpers.needs import require
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = """
@@ -31,10 +31,14 @@ def camera():
     return source.cameras()[0]
 
 fifo = plug_in()
-with pytest.raises(InputError, match="nearest mode is 640x480,YUYV"):
-    LiveSource(open_feed("/dev/video-standin#1920x960")).first()
-with pytest.raises(InputError, match="nearest mode is 320x160,YUYV"):
-    LiveSource(open_feed("/dev/video-standin#320x160,mjpeg")).first()
+for mode, message in {
+    "1920x960": "nearest mode is 640x480,YUYV",
+    "320x160,mjpeg": "nearest mode is 320x160,YUYV",
+    "H264": "H264, needs GStreamer",
+    "200x100": "padded.*'v4l2src device=/dev/video-standin ! video/x-raw,width=200,height=100'",
+}.items():
+    with pytest.raises(InputError, match=message):
+        LiveSource(open_feed(f"/dev/video-standin#{mode}")).first()
 
 source = LiveSource(open_feed("/dev/video-standin", (320, 160)))
 frames = source.frames()

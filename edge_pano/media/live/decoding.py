@@ -1,24 +1,30 @@
 """Decoding a stream as it comes, without ever falling behind it."""
 
+import errno
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from functools import cache
 from threading import Condition, Event, Lock, Thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from edge_pano.common.errors import InputError
+from edge_pano.media.display import upright_bgr
 from edge_pano.media.frame import SECOND_NS, Frame
-from edge_pano.media.live.feed import FIRST_FRAME_S, SILENCE_S, Lost, Shot, Shots, UnixClock
+from edge_pano.media.limits import MAX_FRAME_PIXELS, require_frame_size, too_large
+from edge_pano.media.live.feed import FIRST_FRAME_S, SILENCE_S, Lost, Refused, Shot, Shots, UnixClock
 from edge_pano.media.live.replay import Pacer
-from edge_pano.media.track import STREAMING_THREADS, upright_bgr
+from edge_pano.media.track import STREAMING_THREADS
 
 # Left alone, FFmpeg studies a stream for seconds, and holds packets back to fill in their times.
-QUICK_START = {"analyzeduration": "100000", "fpsprobesize": "0", "fflags": "-genpts"}
+_QUICK_START = {"analyzeduration": "100000", "fpsprobesize": "0", "fflags": "-genpts"}
+_LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS)}
 BEHIND_S = 0.2
 MOST_PACKETS = 1000
 ONE_CORE_PIXELS = 5_000_000  # larger frames get more decoding threads, each of which adds a frame of delay
@@ -79,41 +85,56 @@ class _Packets:
         self._thread.join()
 
 
+def open_stream(source: object, options: Mapping[str, str], **settings: Any) -> InputContainer:
+    """`options` are FFmpeg's, and `settings` those of `av.open`."""
+    return av.open(source, "r", options=_LIMIT, container_options=_QUICK_START | dict(options), **settings)  # type: ignore[call-overload]
+
+
 def decoded_shots(container: InputContainer, stop: Event, *, paced: bool = False, timed: bool = True) -> Shots:
     """To the stream's end. `paced` is for one that comes faster than it plays; `timed` says that its times are real."""
+    stream, clock, lazily = _main_stream(container), UnixClock(), _converter()
+    skipped, deadline_s, is_first = 0, time.monotonic() + FIRST_FRAME_S, True
+    with closing(_Packets(container, stream, Pacer(stop) if paced else None)) as packets:
+        while not stop.is_set():
+            arrival, newly_skipped = packets.take()
+            skipped += newly_skipped
+            frames = _decoded(stream, arrival.packet, is_first) if arrival else []
+            for frame in frames:
+                assert arrival
+                stamp_ns = clock.stamp_ns(_ns(stream, frame.pts) if timed else None, arrival.unix_ns)
+                yield Shot(lazily(frame, stamp_ns), _first_plane(frame), arrival.monotonic_s, skipped)
+                skipped, deadline_s, is_first = 0, time.monotonic() + (FIRST_FRAME_S if paced else SILENCE_S + 1), False
+            if arrival and arrival.packet is None:
+                break
+            if not frames and time.monotonic() > deadline_s:
+                raise Lost("no picture comes that can be decoded")
+    if packets.fault or (is_first and not stop.is_set()):
+        raise Lost(packets.fault or "it ends with no picture that can be decoded")
+
+
+def _main_stream(container: InputContainer) -> av.VideoStream:
+    """The largest, with its decoder set up."""
     streams = [stream for stream in container.streams.video if stream.codec_context]
     if not streams:
         raise Lost("it has no video that can be decoded")
     stream = max(streams, key=lambda each: each.width * each.height)
-    decoder, clock, lazily = stream.codec_context, UnixClock(), _converter()
-    decoder.thread_type, decoder.thread_count = (
-        ("AUTO", STREAMING_THREADS) if stream.width * stream.height > ONE_CORE_PIXELS else ("SLICE", 0)
-    )
-    packets, deadline_s = _Packets(container, stream, Pacer(stop) if paced else None), time.monotonic() + FIRST_FRAME_S
-    skipped = 0
     try:
-        while not stop.is_set():
-            arrival, newly_skipped = packets.take()
-            skipped += newly_skipped
-            if arrival is None:
-                frames = []
-            else:
-                try:
-                    frames = [frame for frame in decoder.decode(arrival.packet) if not frame.is_corrupt]
-                except av.FFmpegError:  # joined between keyframes, or data was lost; the next keyframe heals it
-                    frames = []
-                for frame in frames:
-                    stamp_ns = clock.stamp_ns(_ns(stream, frame.pts) if timed else None, arrival.unix_ns)
-                    yield Shot(lazily(frame, stamp_ns), _first_plane(frame), arrival.monotonic_s, skipped)
-                    skipped, deadline_s = 0, time.monotonic() + (FIRST_FRAME_S if paced else SILENCE_S + 1)
-                if arrival.packet is None:
-                    break
-            if not frames and time.monotonic() > deadline_s:
-                raise Lost("no picture comes that can be decoded")
-    finally:
-        packets.close()
-    if packets.fault:
-        raise Lost(packets.fault)
+        require_frame_size((stream.width, stream.height), "its frame")
+    except InputError as error:
+        raise Refused(error) from None
+    decoder, is_large = stream.codec_context, stream.width * stream.height > ONE_CORE_PIXELS
+    decoder.thread_type, decoder.thread_count = ("AUTO", STREAMING_THREADS) if is_large else ("SLICE", 0)
+    decoder.options = dict(_LIMIT)
+    return stream
+
+
+def _decoded(stream: av.VideoStream, packet: av.Packet | None, is_first: bool) -> list[av.VideoFrame]:
+    try:
+        return [frame for frame in stream.codec_context.decode(packet) if not frame.is_corrupt]
+    except av.FFmpegError as error:
+        if is_first and error.errno == errno.EINVAL and stream.codec_context.name == "mjpeg":  # it stated no size
+            raise Refused(too_large("its frame is too large")) from None
+        return []  # joined between keyframes, or data was lost; the next keyframe heals it
 
 
 def reason_of(error: av.FFmpegError) -> str:

@@ -1,8 +1,10 @@
 """What every kind of camera or stream offers. A new kind is one subclass, and one line in `addresses`."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 
 import numpy as np
@@ -30,6 +32,12 @@ class Shot:
     arrived_s: float
     skipped: int = 0  # frames before it that were not even decoded
 
+    @classmethod
+    def of(cls, image: np.ndarray, stamp_ns: int | None = None) -> "Shot":
+        """Of an (H, W, 3) uint8 BGR picture that has just come, and that nothing will write to. Its time is Unix's."""
+        stamp_ns = stamp_ns or time.time_ns()
+        return cls(partial(Frame, str(stamp_ns), image, stamp_ns), image, time.monotonic())
+
 
 Shots = Generator[Shot, None, None]
 
@@ -48,11 +56,15 @@ class UnixClock:
 
     def __init__(self) -> None:
         self._offset_ns: int | None = None
+        self._last_ns = 0
 
     def stamp_ns(self, own_ns: int | None, arrived_unix_ns: int) -> int:
-        if own_ns is None:
-            return arrived_unix_ns
-        offset_ns = arrived_unix_ns - own_ns
-        if self._offset_ns is None or not 0 <= offset_ns - self._offset_ns < SECOND_NS:  # a clock drifted or jumped
-            self._offset_ns = offset_ns
-        return own_ns + self._offset_ns
+        stamp_ns = arrived_unix_ns
+        if own_ns is not None:
+            offset_ns = arrived_unix_ns - own_ns
+            if self._offset_ns is None or not 0 <= offset_ns - self._offset_ns < SECOND_NS:  # a clock drifted or jumped
+                self._offset_ns = offset_ns
+            stamp_ns = own_ns + self._offset_ns
+        # Stamps name files, so frames that arrive together are set a nanosecond apart.
+        self._last_ns = self._last_ns + 1 if 0 <= self._last_ns - stamp_ns < SECOND_NS else stamp_ns
+        return self._last_ns

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from edge_pano.common.errors import InputError
+from edge_pano.media.limits import require_frame_size
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,9 @@ class Mode:
         mode = cls()
         for word in filter(None, re.split(r"[,@\s]+", text.upper().replace("MJPEG", "MJPG"))):
             if size := re.fullmatch(r"([1-9]\d{0,4})[X×]([1-9]\d{0,4})", word):
-                mode = replace(mode, size=(int(size[1]), int(size[2])))
+                width, height = map(int, size.groups())
+                require_frame_size((width, height), "the camera's mode")
+                mode = replace(mode, size=(width, height))
             elif fps := re.fullmatch(r"([1-9]\d{0,2}(?:\.\d+)?)(?:FPS)?", word):
                 mode = replace(mode, fps=float(fps[1]))
             elif re.fullmatch(r"[A-Z][A-Z\d]{3}", word):
