@@ -1,5 +1,8 @@
 """Bags as rosbags writes them, in each of ROS's three containers."""
 
+import sqlite3
+from contextlib import closing
+
 import cv2
 import numpy as np
 import pytest
@@ -7,13 +10,16 @@ import pytest
 from edge_pano.cameras.footage import open_footage
 from edge_pano.cameras.loading import load_camera, load_rig, resolve_view
 from edge_pano.common.errors import InputError
+from edge_pano.media.bags import topics
 from edge_pano.media.bags.messages import bgr_of
 from edge_pano.media.sources import open_source
 from tests.helpers.bags import MS, START_NS, Messages, counting_bag, write_bag
 from tests.helpers.cameras import vehicle_rig
+from tests.helpers.capped import capped_python
 from tests.helpers.clips import number_of, numbered, until_error
+from tests.helpers.streams import jpeg_claiming
 
-ROS2 = Messages("a.mcap")
+ROS1, ROS2 = Messages("a.bag"), Messages("a.mcap")
 COLOUR = np.array([30, 120, 210], np.uint8)  # blue, green, red
 B, G, R = COLOUR
 FISHEYE = {"model": "equidistant", "d": [0.02, -0.01, 0, 0]}
@@ -60,6 +66,8 @@ Y, U, V = cv2.cvtColor(np.tile(COLOUR, (2, 2, 1)), cv2.COLOR_BGR2YUV_I420).ravel
         ("rgb8", np.tile([R, G, B], (8, 8))),
         ("rgba8", np.tile([R, G, B, 9], (8, 8))),
         ("bgra8", np.tile([B, G, R, 9], (8, 8))),
+        ("8UC4", np.tile([B, G, R, 9], (8, 8))),
+        ("bayer_rggb16", np.dstack([np.full((8, 8), 7), mosaic(R, G, G, B)]).reshape(8, 16)),
         ("rgb16", np.tile([7, R, 7, G, 7, B], (8, 8))),
         ("bayer_rggb8", mosaic(R, G, G, B)),
         ("bayer_bggr8", mosaic(B, G, G, R)),
@@ -81,6 +89,9 @@ def test_grey_and_compressed_variants():
     assert bgr_of(ROS2.raw(0, np.tile(np.uint8([90, 1]), (2, 2)), "mono16", (2, 2), big=True)).max() == 90
     for label, picture in [
         ("png", np.tile(COLOUR, (8, 8, 1))),
+        ("bgra8; png", np.tile(np.uint8([B, G, R, 9]), (8, 8, 1))),
+        ("rgb16; png compressed bgr16", np.tile(COLOUR, (8, 8, 1)).astype(np.uint16) * 257),
+        ("bayer_grbg16; png compressed mono16", mosaic(G, R, B, G).astype(np.uint16) * 257),
         ("rgb8; png compressed bgr8", np.tile(COLOUR, (8, 8, 1))),
         ("rgb8; png compressed rgb8", np.tile(COLOUR[::-1], (8, 8, 1))),
         ("bayer_rggb8; png compressed ", mosaic(R, G, G, B)),
@@ -103,6 +114,74 @@ def test_a_truncated_bag_is_named(tmp_path, name):
     file.write_bytes(file.read_bytes()[:9000])
     with pytest.raises(InputError, match=f"{name} is truncated or damaged"):
         list(open_source(bag))
+
+
+def test_a_cut_off_jpeg_and_a_message_that_cannot_be_parsed_cost_only_themselves(tmp_path):
+    make = Messages("a.bag")
+    images = [make.compressed(n, numbered(n), "jpeg Q" if n == 1 else "jpeg") for n in range(4)]
+    images[2].data = images[2].data[:-40]
+    bag = write_bag(tmp_path / "a.bag", {"/image": images})
+    bag.write_bytes(bag.read_bytes().replace(b"\6\0\0\0jpeg Q", b"\6\0\0\xffjpeg Q"))
+    frames, message = until_error(open_source(bag))
+    assert [number_of(frame.image) for frame in frames] == [0, 3]
+    assert "the message is damaged" in message
+
+
+def test_a_topic_that_is_unreadable_is_not_read_through(tmp_path, monkeypatch):
+    tried = []
+    monkeypatch.setattr(topics, "bgr_of", lambda message: tried.append(message) or bgr_of(message))
+    depths = [ROS2.raw(n, np.zeros((2, 8), np.uint8), "32FC1", (2, 2)) for n in range(99)]
+    with pytest.raises(InputError, match="32FC1"):
+        open_source(write_bag(tmp_path / "a.sqlite", {"/image": depths})).first()
+    assert len(tried) == topics.MAX_BAD_AT_START
+
+
+def test_images_past_the_limit_are_refused_undecoded(tmp_path):
+    huge = ROS2.compressed(0, numbered(0))
+    huge.data = np.frombuffer(jpeg_claiming((16000, 10000)), np.uint8)
+    wide = ROS2.raw(0, np.zeros((1, 40000), np.uint8), "mono8", (40000, 1))
+    write_bag(tmp_path / "a.in-mcap", {"/huge": [huge], "/wide": [wide]})
+    script = """
+import pytest
+from edge_pano.media.sources import open_source
+for topic in ("huge", "wide"):
+    with pytest.raises(ValueError, match="the limit is"):
+        open_source(f"a.in-mcap#{topic}").first()
+"""
+    capped_python(script, cap_mb=250)
+
+
+def test_another_topics_definition_does_not_matter_nor_does_a_folders_name(tmp_path):
+    bag = write_bag(tmp_path / "a.bag", {"/image": [ROS1.image(0, numbered(5))], "/x": [ROS1.info(0)]})
+    bag.write_bytes(bag.read_bytes().replace(b"uint32 binning_x", b"?int32 binning_x"))
+    assert number_of(open_source(bag).first().image) == 5
+    assert open_source(counting_bag(tmp_path / "b.in-mcap", 2).rename("b.bag")).count == 2
+
+
+@pytest.mark.parametrize("left", [0, 3])
+def test_a_bag_that_holds_fewer_messages_than_it_lists(tmp_path, left):
+    source = open_source(counting_bag(tmp_path / "a.sqlite", 5))
+    with closing(sqlite3.connect(source.files[0])) as database, database:
+        database.execute("DELETE FROM messages WHERE id > ?", (left,))
+    frames, message = until_error(source)
+    assert len(frames) == left and "lists 5 messages" in message
+
+
+@pytest.mark.parametrize("name", ["drive.bag", "drive.sqlite", "drive.in-mcap"])
+def test_no_damage_ends_in_anything_but_a_message(tmp_path, name):
+    bag = write_bag(tmp_path / name, {"/image": [Messages(name).image(n, numbered(n, (8, 4))) for n in range(9)]})
+    (file,) = open_source(bag).files
+    sound, random, refused = np.fromfile(file, np.uint8), np.random.default_rng(0), 0
+    for _ in range(10):
+        content = sound.copy()
+        content[random.choice(np.flatnonzero(sound), 8)] = random.integers(0, 256, 8)
+        content.tofile(file)
+        for use in (list, lambda source: [read() for read in source.sample(2)]):
+            try:
+                use(open_source(bag))
+            except InputError:
+                refused += 1
+    assert refused
 
 
 def test_several_topics_need_a_choice(tmp_path):

@@ -6,6 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from edge_pano.media.images import decode_picture
+from edge_pano.media.limits import require_frame_size
+
 RAW, COMPRESSED, INFO = (f"sensor_msgs/msg/{kind}" for kind in ("Image", "CompressedImage", "CameraInfo"))
 
 # An encoding, less its bit depth: the channels, and the way to BGR. OpenCV names a mosaic by its second row.
@@ -14,6 +17,7 @@ _ENCODINGS: dict[str, tuple[int, int | None]] = {
     "8uc3": (3, None),
     "rgb": (3, cv2.COLOR_RGB2BGR),
     "bgra": (4, cv2.COLOR_BGRA2BGR),
+    "8uc4": (4, cv2.COLOR_BGRA2BGR),
     "rgba": (4, cv2.COLOR_RGBA2BGR),
     "mono": (1, cv2.COLOR_GRAY2BGR),
     "8uc1": (1, cv2.COLOR_GRAY2BGR),
@@ -55,6 +59,7 @@ def _raw(message: Any) -> np.ndarray:
     used = message.width * channels * depth
     if not rows or not 0 < used <= message.step or len(message.data) < rows * message.step:
         raise ValueError(f"{len(message.data)} bytes are too few for {message.width}×{message.height} pixels")
+    require_frame_size((message.width, message.height), "it")
     values = np.frombuffer(message.data, np.uint8)[: rows * message.step].reshape(rows, -1)[:, :used]
     if depth == 2:
         values = values[:, 0 if message.is_bigendian else 1 :: 2]  # the high bytes
@@ -65,11 +70,7 @@ def _raw(message: Any) -> np.ndarray:
 def _compressed(message: Any) -> np.ndarray:
     """image_transport's format reads 'rgb8; jpeg compressed bgr8': the original, and then what was encoded."""
     original, _, encoded = message.format.lower().rpartition(";")
-    mosaic = original.startswith("bayer") and not re.search("bgr|rgb", encoded)
-    content = np.frombuffer(message.data, np.uint8)
-    image = cv2.imdecode(content, cv2.IMREAD_IGNORE_ORIENTATION | (0 if mosaic else cv2.IMREAD_COLOR))
-    if image is None:
-        raise ValueError(f"its '{message.format:.40}' data cannot be decoded; expected JPEG or PNG")
-    if mosaic and (conversion := _layout(original)[1]) is not None:
-        return cv2.cvtColor(image, conversion)
+    image = decode_picture(bytes(message.data), f"its '{message.format:.40}' data")
+    if original.startswith("bayer") and not re.search("bgr|rgb", encoded):  # the mosaic itself, as a grey picture
+        return cv2.cvtColor(image[..., 0], _layout(original.strip())[1])
     return cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if "compressed rgb" in encoded else image

@@ -1,16 +1,23 @@
 """A bag on disk: its topics, and their messages."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import unknown
-from edge_pano.media.bags.messages import COMPRESSED, INFO, RAW
+from edge_pano.common.extras import require_extra
+from edge_pano.common.values import printable, unknown
+from edge_pano.media.bags.messages import COMPRESSED, INFO, RAW, stamp_of
 
 SUFFIXES = (".bag", ".mcap", ".db3")
-Messages = Generator[tuple[int, Any], None, None]
+
+
+class Entry(NamedTuple):
+    recorded_ns: int
+    stamp_ns: int  # its header's, or else the same
+    message: Any  # None if it is damaged
 
 
 def is_bag(path: Path) -> bool:
@@ -35,14 +42,34 @@ def split_topic(reference: str | Path) -> tuple[Path, str]:
 def blaming(path: Path) -> Iterator[None]:
     try:
         yield
+    except PermissionError as error:
+        raise InputError(f"cannot read the bag {path}: {error.strerror}") from None
     except Exception as error:  # rosbags passes on whatever SQLite, a decompressor or struct raises
-        reason = f"the bag {path} is truncated or damaged ({error})"
-        raise InputError(f"{reason}; copy it again, or reindex it with ROS") from None
+        raise damaged(path, str(error) or type(error).__name__) from None
+
+
+def damaged(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"the bag {path} is truncated or damaged, or of an unknown kind ({printable(reason[:200])}); copy it again, "
+        "or mend it with `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
+    )
+
+
+@cache
+def _deserialiser(is_ros1: bool) -> Callable[[bytes, str], Any]:
+    """These messages have never changed. The bag's own definitions are not read: any topic's might be refused."""
+    from rosbags.typesys import Stores, get_typestore
+
+    if is_ros1:
+        return get_typestore(Stores.ROS1_NOETIC).deserialize_ros1
+    return get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
 
 
 class Recording:
     def __init__(self, path: Path) -> None:
+        require_extra("bags", "reading a ROS bag")
         self.path, self.files = path, _parts(path) if path.is_dir() else [path]
+        self._is_ros1 = path.suffix.lower() == ".bag" and not path.is_dir()
         with self.opened() as reader:
             self.end_ns = reader.end_time
             self.counts = {name: topic.msgcount for name, topic in reader.topics.items()}
@@ -50,18 +77,26 @@ class Recording:
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        from rosbags.highlevel import AnyReader
-        from rosbags.typesys import Stores, get_typestore
+        from rosbags import rosbag1, rosbag2
 
-        standard = get_typestore(Stores.ROS2_HUMBLE)  # up to Humble, ROS 2's bags hold no definitions of messages
-        with blaming(self.path), AnyReader([self.path], default_typestore=standard) as reader:
+        with blaming(self.path), (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(self.path) as reader:
             yield reader
+
+    def entries(self, reader: Any, topic: str, start_ns: int | None = None) -> Generator[Entry, None, None]:
+        """From a time of recording. `reader` is what `opened` gave."""
+        connections = [each for each in reader.connections if each.topic == topic]
+        for connection, recorded_ns, content in reader.messages(connections, start=start_ns):
+            try:
+                message = _deserialiser(self._is_ros1)(content, connection.msgtype)
+            except Exception:  # as in `blaming`; the next message may be sound
+                message = None
+            yield Entry(recorded_ns, (message and stamp_of(message)) or recorded_ns, message)
 
     @property
     def image_topics(self) -> list[str]:
         """A compressed copy of a raw topic is left out, and so is depth."""
         images = [name for name, kind in self._kinds.items() if kind in (RAW, COMPRESSED)]
-        own = [name for name in images if name == name.removesuffix("/compressed") or name[:-11] not in images]
+        own = [name for name in images if name.removesuffix("/compressed") not in set(images) - {name}]
         return [name for name in own if "depth" not in name.lower()] or own
 
     def choose(self, wanted: str) -> str:
@@ -91,16 +126,11 @@ class Recording:
         names = (f"{base}/camera_info", base.rpartition("/")[0] + "/camera_info", "camera_info")
         if not (name := next((each for each in names if self._kinds.get(each) == INFO), None)):
             return None
-        with self.opened() as reader, closing(messages(reader, name)) as infos:
-            info = next(infos)[1]
-        return info if (info.K if hasattr(info, "K") else info.k)[0] else None
-
-
-def messages(reader: Any, topic: str, start_ns: int | None = None) -> Messages:
-    """With the times at which they were recorded."""
-    connections = [each for each in reader.connections if each.topic == topic]
-    for connection, recorded_ns, content in reader.messages(connections, start=start_ns):
-        yield recorded_ns, reader.deserialize(content, connection.msgtype)
+        with self.opened() as reader, closing(self.entries(reader, name)) as entries:
+            info = next((entry.message for entry in entries if entry.message), None)
+        if info is None:
+            raise damaged(self.path, f"no message of {name} can be read")
+        return info if (info.K if self._is_ros1 else info.k)[0] else None
 
 
 def _has_word(topic: str, word: str) -> bool:

@@ -7,18 +7,18 @@ from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from edge_pano.common.errors import InputError
-from edge_pano.media.bags.messages import bgr_of, stamp_of
-from edge_pano.media.bags.recording import Recording, blaming, messages
+from edge_pano.media.bags.messages import bgr_of
+from edge_pano.media.bags.recording import Entry, Recording, blaming, damaged
 from edge_pano.media.frame import SECOND_NS, Frame, Reader
 from edge_pano.media.rigs import synchronised
 from edge_pano.media.source import Frames, Source, spread
 
 PERIOD_FRAMES = 6
+MAX_BAD_AT_START = 30  # then the whole topic is taken to be unreadable, and a long bag is not read through to say so
 
 
 class Bag(Source):
@@ -28,41 +28,53 @@ class Bag(Source):
         self.files, self.count = self.recording.files, self.recording.counts[self.topic]
 
     def frames(self) -> Frames:
-        fault = None
+        fault, seen, good = None, 0, 0
         with self.recording.opened() as reader:
-            for index, (recorded_ns, message) in enumerate(messages(reader, self.topic)):
+            for seen, entry in enumerate(self.recording.entries(reader, self.topic), 1):
                 try:
-                    yield Frame(f"{self.name}_{index:06d}", self.image_of(message), stamp_of(message) or recorded_ns)
+                    yield Frame(f"{self.name}_{seen - 1:06d}", self.image_of(entry), entry.stamp_ns)
+                    good += 1
                 except InputError as error:
-                    fault = error
-        if fault:
-            raise fault
+                    fault = fault or error
+                    if not good and seen >= MAX_BAD_AT_START:
+                        break
+        if fault or seen < self.length:
+            raise fault or self._incomplete()
 
-    def image_of(self, message: Any) -> np.ndarray:
+    def _incomplete(self) -> InputError:
+        return damaged(self.recording.path, f"it lists {self.count} messages of {self.topic}, and holds fewer")
+
+    def image_of(self, entry: Entry) -> np.ndarray:
         try:
-            return bgr_of(message)
+            if entry.message is None:
+                raise ValueError("the message is damaged")
+            return bgr_of(entry.message)
         except ValueError as error:
             raise InputError(f"cannot read an image of {self.topic} in {self.recording.path}: {error}") from None
 
     def sample(self, n: int) -> list[Reader]:
-        return [partial(self._read, recorded_ns) for recorded_ns in self.spread_times(n)]
+        def read(recorded_ns: int) -> Frame:
+            entry = self.entry_at(recorded_ns)
+            return Frame(f"{self.name}_{entry.stamp_ns / SECOND_NS:.3f}s", self.image_of(entry), entry.stamp_ns)
 
-    def _read(self, recorded_ns: int) -> Frame:
-        ((stamp_ns, message),) = self.stamped_from(recorded_ns, 1)
-        return Frame(f"{self.name}_{stamp_ns / SECOND_NS:.3f}s", self.image_of(message), stamp_ns)
+        return [partial(read, recorded_ns) for recorded_ns in self.spread_times(n)]
 
     def spread_times(self, n: int) -> list[int]:
         """When up to n messages were recorded, evenly spread. A long bag is not read through."""
-        with self.recording.opened() as reader:
-            if self.length <= 4 * n:
-                times = sorted({recorded_ns for recorded_ns, _ in messages(reader, self.topic)})
-                return [times[index] for index in spread(len(times), n)]
-            first_ns = next(messages(reader, self.topic))[0]
-            starts = (first_ns + offset for offset in spread(self.recording.end_ns - first_ns, n))
-            return sorted({next(messages(reader, self.topic, start), (first_ns,))[0] for start in starts})
+        first_ns = self.entry_at(None).recorded_ns
+        if self.length <= 4 * n:
+            with self.recording.opened() as reader:
+                times = sorted({entry.recorded_ns for entry in self.recording.entries(reader, self.topic)})
+            return [times[index] for index in spread(len(times), n)]
+        starts = (first_ns + offset for offset in spread(max(self.recording.end_ns - first_ns, 1), n))
+        return sorted({entry.recorded_ns for start in starts for entry in self.entries_from(start, 1)} or {first_ns})
 
-    def stamped_from(self, recorded_ns: int | None, count: int) -> list[tuple[int, Any]]:
-        """The next messages from a time of recording, each with its own time."""
+    def entry_at(self, recorded_ns: int | None) -> Entry:
+        if not (entries := self.entries_from(recorded_ns, 1)):
+            raise self._incomplete()
+        return entries[0]
+
+    def entries_from(self, recorded_ns: int | None, count: int) -> list[Entry]:
         return self._seeker.read(self.topic, recorded_ns, count)
 
     @cached_property
@@ -71,22 +83,23 @@ class Bag(Source):
 
     @cached_property
     def period_ns(self) -> int:
-        stamps = [stamp_ns for stamp_ns, _ in self.stamped_from(None, PERIOD_FRAMES)]
-        return int(np.median(np.diff(stamps))) if len(stamps) > 1 else SECOND_NS
+        stamps = [entry.stamp_ns for entry in self.entries_from(None, PERIOD_FRAMES)]
+        return int(np.median(np.abs(np.diff(stamps)))) if len(stamps) > 1 else SECOND_NS
 
 
 class _Seeker:
     """Keeps the bag open, since opening reads its whole index; on one thread, since SQLite insists."""
 
     def __init__(self, recording: Recording) -> None:
-        self._path, self._thread, stack = recording.path, ThreadPoolExecutor(1, "bag"), ExitStack()
+        self._recording, self._thread, stack = recording, ThreadPoolExecutor(1, "bag"), ExitStack()
         self._reader = self._thread.submit(stack.enter_context, recording.opened()).result()
         weakref.finalize(self, self._thread.submit, stack.close).atexit = False
 
-    def read(self, topic: str, recorded_ns: int | None, count: int) -> list[tuple[int, Any]]:
-        def read() -> list[tuple[int, Any]]:
-            with blaming(self._path), closing(messages(self._reader, topic, recorded_ns)) as found:
-                return [(stamp_of(message) or time_ns, message) for time_ns, message in islice(found, count)]
+    def read(self, topic: str, recorded_ns: int | None, count: int) -> list[Entry]:
+        def read() -> list[Entry]:
+            recording = self._recording
+            with blaming(recording.path), closing(recording.entries(self._reader, topic, recorded_ns)) as entries:
+                return list(islice(entries, count))
 
         return self._thread.submit(read).result()
 
@@ -105,12 +118,12 @@ class BagRig(Source):
         longest = max(self._bags.values(), key=lambda bag: bag.length)
 
         def read(recorded_ns: int) -> Frame:
-            stamp_ns = longest.stamped_from(recorded_ns, 1)[0][0]
+            stamp_ns = longest.entry_at(recorded_ns).stamp_ns
             images = {
-                camera: bag.image_of(message)
+                camera: bag.image_of(entry)
                 for camera, bag in self._bags.items()
-                for own_ns, message in bag.stamped_from(recorded_ns - 3 * bag.period_ns, 7)  # drivers' delays differ
-                if abs(own_ns - stamp_ns) <= self._tolerance_ns
+                for entry in bag.entries_from(recorded_ns - 3 * bag.period_ns, 7)  # drivers' delays differ
+                if abs(entry.stamp_ns - stamp_ns) <= self._tolerance_ns
             }
             return Frame(f"{stamp_ns / SECOND_NS:.3f}s", images, stamp_ns)
 
