@@ -4,24 +4,28 @@ import base64
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
 from filelock import FileLock, Timeout
-from pydantic import PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
-from edge_pano.storage.files import read_manifest, write_atomically
+from edge_pano.storage.files import write_atomically
+from edge_pano.storage.manifest import read_manifest
+
+CameraName = Annotated[str, Field(pattern=r"^(\w[\w.-]*)?$")]  # it names a folder, which must lie inside
 
 
 class Entry(Value):
     """One moment. Its cameras are a rig's names, or "" alone."""
 
     format_version: int = 1
-    number: int
-    aspects: dict[str, float]  # width over height, by camera
-    sha256: dict[str, str]  # by camera
-    jpeg_bytes: int
+    number: NonNegativeInt
+    aspects: dict[CameraName, PositiveFloat]  # width over height
+    sha256: dict[CameraName, str]
+    jpeg_bytes: NonNegativeInt
     signature: str  # base64 of float16
 
     @classmethod
