@@ -7,12 +7,12 @@ python3 edge_pano_node.py --ros-args -p bundle:=engines/drive -r image:=/camera/
 import json
 import sys
 from array import array
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import rclpy
 from nav_msgs.msg import OccupancyGrid
+from rclpy.exceptions import ParameterException
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -56,7 +56,9 @@ class EdgePanoNode(Node):
             self.create_subscription(kind, topic(name, "image"), partial(self.receive, name), NEWEST)
 
     def receive(self, name: str, message: Image | CompressedImage) -> None:
-        if self.waiting and abs(stamp_of(message) - self.first_stamp_ns) > TOGETHER_NS:
+        apart_ns = abs(stamp_of(message) - self.first_stamp_ns)
+        unstamped = name in self.waiting and not apart_ns
+        if self.waiting and (apart_ns > TOGETHER_NS or unstamped):
             self.segment()  # without the cameras that have not come
         if not self.waiting:
             self.first_stamp_ns = stamp_of(message)
@@ -108,11 +110,16 @@ def main() -> None:
     rclpy.init()
     try:
         node = EdgePanoNode()
-        with node.engine, suppress(KeyboardInterrupt, ExternalShutdownException):
+        with node.engine:
             rclpy.spin(node)
-    except EdgePanoError as error:
+    except (KeyboardInterrupt, ExternalShutdownException):
+        pass
+    except (EdgePanoError, ParameterException) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(2 if isinstance(error, InputError | ParameterException) else 1)
+    except RuntimeError:
+        if rclpy.ok():  # else SIGTERM came during a frame, and left its labels nowhere to go
+            raise
     finally:
         rclpy.try_shutdown()
 

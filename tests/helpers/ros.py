@@ -35,6 +35,10 @@ def _stored(value):
     return value
 
 
+class ParameterException(Exception):
+    pass
+
+
 class Node:
     parameters = None
 
@@ -42,7 +46,9 @@ class Node:
         self.sent, self.callbacks, self.errors = {}, {}, []
 
     def declare_parameter(self, name, default):
-        return SimpleNamespace(value=self.parameters.get(name, default))
+        if type(value := self.parameters.get(name, default)) is not type(default):
+            raise ParameterException(f"Trying to set parameter '{name}' to '{value}'")
+        return SimpleNamespace(value=value)
 
     def create_publisher(self, kind, topic, _):
         assert re.fullmatch(r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*", topic)
@@ -68,6 +74,7 @@ def install(monkeypatch, **parameters):
     }
     modules = {
         "rclpy": {"init": lambda: None, "try_shutdown": lambda: None},
+        "rclpy.exceptions": {"ParameterException": ParameterException},
         "rclpy.executors": {"ExternalShutdownException": type("ExternalShutdownException", (Exception,), {})},
         "rclpy.node": {"Node": Node},
         "rclpy.qos": {"QoSProfile": dict, **policies},

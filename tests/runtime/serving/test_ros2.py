@@ -93,10 +93,29 @@ def test_a_cell_is_where_the_ray_meets_the_ground():
     np.testing.assert_allclose([forward_m.mean(), left_m.mean(), len(rows) / 16], [4, 1.5, 2], atol=0.15)
 
 
-def test_a_bad_parameter_is_one_message(vehicle, load, capsys):
+def test_a_rig_whose_images_have_no_stamps_goes_on_without_a_camera(vehicle, load):
+    node = load(vehicle.bundle, free_classes=["green"])["EdgePanoNode"]()
+    for _ in range(3):
+        node.callbacks["front/image"](**rgb8(np.zeros((160, 160, 3), np.uint8)))
+    assert len(node.sent["front/labels"]) == 2
+
+
+@pytest.mark.parametrize(("free", "message"), [(["road"], "unknown class 'road'"), ("green", "'free_classes'")])
+def test_a_bad_parameter_is_one_message(vehicle, load, capsys, free, message):
     with pytest.raises(SystemExit, match="2"):
-        load(vehicle.bundle)["main"]()
-    assert "free_classes: unknown class 'road'" in capsys.readouterr().err
+        load(vehicle.bundle, free_classes=free)["main"]()
+    assert message in capsys.readouterr().err
+
+
+def test_only_a_shutdown_excuses_a_failure_to_publish(panorama, load):
+    def spin(_):
+        raise RuntimeError("Failed to publish: publisher's context is invalid")
+
+    script = load(panorama.bundle)
+    vars(script["rclpy"]).update(spin=spin, ok=iter([False, True]).__next__)
+    script["main"]()
+    with pytest.raises(RuntimeError):
+        script["main"]()
 
 
 def test_camera_names_become_valid_topics(load):
