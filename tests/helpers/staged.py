@@ -8,7 +8,10 @@ from threading import Condition
 import cv2
 import numpy as np
 
+from edge_pano.cameras.loading import load_rig
+from edge_pano.geometry.angles import as_matrix, rotation
 from edge_pano.geometry.plan import Plan
+from edge_pano.geometry.rig import Rig
 from edge_pano.geometry.view import View
 from edge_pano.media.frame import Frame
 from edge_pano.media.live.capture import CameraStatus
@@ -46,6 +49,26 @@ def exact_result(rig, seed=0, name="frame", **view):
     canvas = colour_scene(rig, seed)[0]
     image = {camera.name: canvas[camera.area] for camera in rig.cameras} if rig.separate else canvas
     return Result(colour_scene(plan.output, seed)[1], Frame(name, image, 7), plan, CLASSES)
+
+
+def eight_cameras(size=(64, 48)):
+    """Fisheyes all around. Every other one is smaller."""
+    cameras = [
+        load_rig("fisheye:120", tuple(side // (1 + n % 2) for side in size))
+        .cameras[0]
+        .replace(name=f"camera_{n}", level_from_camera=as_matrix(rotation(45 * n, 0)))
+        for n in range(8)
+    ]
+    return Rig.stacked(cameras, separate=True)
+
+
+def crowded_result():
+    """Of eight cameras and 150 classes. Camera n sees only class 142 + n."""
+    result = exact_result(rig := eight_cameras())
+    for n, camera in enumerate(rig.cameras):
+        result.labels[camera.area] = np.where(result.labels[camera.area] == 255, 255, 142 + n)
+    colours = np.random.default_rng(0).integers(0, 256, (150, 3)).tolist()
+    return replace(result, classes=Classes(names=[f"class {n}" for n in range(150)], colours=colours))
 
 
 def decoded(packet):

@@ -16,7 +16,7 @@ from edge_pano.geometry.camera import pixel_grid
 from edge_pano.geometry.lenses.equirect import Equirect
 from edge_pano.geometry.plan import Plan
 from edge_pano.geometry.rig import Mounted, Rig
-from edge_pano.geometry.tables import build_table
+from edge_pano.geometry.tables import build_lookup
 from edge_pano.runtime.bearings import require_bearings
 from edge_pano.runtime.result import Result
 from edge_pano.storage.files import require_unused
@@ -48,13 +48,11 @@ class Sectors:
 
     def _sector(self, index: int, areas: np.ndarray, names: tuple[str, ...]) -> dict[str, Any]:
         labelled = float(areas[:IGNORE].sum())
-        shares = dict.fromkeys(names, 0.0)
-        for name, area in zip(names, areas.tolist(), strict=False):
-            shares[name] += area / (labelled or 1)  # a name may stand for several ids
+        shares = (areas[: len(names)] / (labelled or 1)).round(5).tolist()
         return {
             "bearing_deg": round(180 - (180 - index * 360 / self.count) % 360, 3),
             "labelled": round(labelled, 4),
-            "shares": {name: round(share, 5) for name, share in shares.items()},
+            "shares": dict(zip(names, shares, strict=True)),
         }
 
     def _sample(self, plan: Plan) -> None:
@@ -75,8 +73,8 @@ def _sphere_samples(plan: Plan, count: int) -> tuple[np.ndarray, np.ndarray, np.
     sphere = Equirect(size=(columns, round(180 / STEP_DEG)))
     lon_deg, lat_deg = sphere.angles_at(*np.moveaxis(pixel_grid(sphere.size), -1, 0))
     usable = plan.usable if plan.view.layout == "camera" else None
-    table = build_table(plan.output, Rig(cameras=(Mounted(lens=sphere),)), blend=False, antialias=False, usable=usable)
-    return lon_deg, np.cos(np.radians(lat_deg, dtype=np.float64)), table.nearest().pixels
+    lookup = build_lookup(plan.output, Rig(cameras=(Mounted(lens=sphere),)), usable=usable)
+    return lon_deg, np.cos(np.radians(lat_deg, dtype=np.float64)), lookup.pixels
 
 
 def _ground_samples(plan: Plan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

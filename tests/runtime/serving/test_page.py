@@ -1,6 +1,5 @@
 """Headless Chromium drives the page. Windows are small, since it draws without a GPU."""
 
-import os
 import re
 import shutil
 import signal
@@ -13,9 +12,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from edge_pano.runtime.live.status import OutputStatus
 from edge_pano.runtime.serving.server import serve
 from tests.helpers.cameras import small_rig
-from tests.helpers.staged import CAMERA, CLASSES, StagedService, exact_result
+from tests.helpers.needs import require
+from tests.helpers.staged import CAMERA, CLASSES, StagedService, crowded_result, exact_result
 from tests.helpers.tiny import NAMES, colour_scene
 
 pytestmark = pytest.mark.slow
@@ -23,15 +24,15 @@ PATIENCE_MS = 90_000
 DESKTOP = {"viewport": {"width": 800, "height": 500}}
 PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
 TANGENT = 1.2  # of half the angle across the view's longer side
+PRESS_AT_ONCE = "(pane, keys) => keys.forEach((key) => pane.dispatchEvent(new KeyboardEvent('keydown', { key })))"
 expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not shutil.which("chromium"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium")
+    chromium = require(shutil.which("chromium"), "chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--enable-unsafe-swiftshader"])
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
 
 
 @pytest.fixture
@@ -99,8 +100,9 @@ def test_the_360_view_is_right_for_every_camera(service, url, visit, truth):
     # Each looks across its seam, if it has one.
     for kind, right, down in [("fisheye", 2, 1), ("dual fisheye", 7, 0), ("rig", 0, 4), ("equirect", 9, -7)]:
         show(page, service, exact_result(small_rig(kind)))
-        for key in ["ArrowRight"] * right + ["ArrowDown"] * down + ["ArrowUp"] * -down:
-            page.keyboard.press(key)
+        first, *others = ["ArrowRight"] * right + ["ArrowDown"] * down + ["ArrowUp"] * -down
+        page.keyboard.press(first)
+        page.locator(".pane").evaluate(PRESS_AT_ONCE, others)
         yaw_deg, pitch_deg, rgb = yaw_deg + 10 * right, pitch_deg - 10 * down, seen(page)
         assert agreement(rgb, perspective(truth, rgb, yaw_deg, pitch_deg)) > 0.95, kind
 
@@ -163,6 +165,19 @@ def test_before_and_after_and_names_stay_text(service, url, visit, truth):
     expect(page.locator(".pane")).to_have_count(1)
 
 
+def test_eight_cameras_150_classes_and_an_output_that_fails(service, url, visit):
+    service.show(crowded_result())
+    cameras = tuple(replace(CAMERA, name=f"camera_{n}") for n in range(8))
+    service.report(cameras=cameras, outputs=(OutputStatus("--record", 0, "the disk is full"),))
+    page = visit(url, {"viewport": {"width": 800, "height": 720}}, "degraded")
+    expect(page.locator("#notice span")).to_have_text("--record fails: the disk is full")
+    expect(page.locator("#legend button")).to_have_count(150)
+    for shown in (page.get_by_role("button", name="class 142"), page.locator("#cameras li").nth(7)):
+        expect(shown).to_be_in_viewport()
+    page.mouse.move(*middle(page))
+    expect(page.locator("#pointed b")).to_have_text("class 142")
+
+
 def test_a_stale_picture_is_plain_to_see(service, visit):
     result = exact_result(small_rig("equirect"))
     with serve(service, port=0) as url:
@@ -188,7 +203,8 @@ def test_a_phone_with_a_token(service, visit):
     service.show(exact_result(small_rig("equirect")))
     with serve(service, port=0, token="0123456789+abcdef") as url:
         page = visit(url, PHONE, "waiting")
-        for token in ("wrong", " 0123456789+abcdef "):
+        for token, refusals in [("wrong", 0), (" 0123456789+abcdef ", 1)]:
+            expect(page.locator("#refused:visible")).to_have_count(refusals)
             page.locator("#token").fill(token)
             page.get_by_role("button", name="Open").tap()
         expect(page.locator("#state")).to_have_text("Live")

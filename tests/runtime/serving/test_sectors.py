@@ -6,7 +6,7 @@ import pytest
 
 from edge_pano.runtime.serving.sectors import Sectors
 from tests.helpers.cameras import small_rig
-from tests.helpers.staged import CLASSES, exact_result
+from tests.helpers.staged import crowded_result, exact_result
 
 
 def shares(description):
@@ -49,10 +49,11 @@ def test_on_the_ground_shares_are_of_area():
     )
 
 
-def test_ids_of_one_name_are_added_up():
-    result = replace(exact_result(small_rig("equirect")), classes=CLASSES.replace(names=("door", "wall", "door")))
-    (whole,) = Sectors(1).describe(result)["sectors"]
-    assert list(whole["shares"]) == ["door", "wall"] and sum(whole["shares"].values()) == pytest.approx(1, abs=1e-4)
+def test_eight_cameras_and_150_classes():
+    found = shares(Sectors(8).describe(crowded_result()))
+    assert found.shape == (8, 150)
+    assert found.argmax(1).tolist() == list(range(142, 150))
+    np.testing.assert_allclose(found.sum(1), 1, atol=1e-4)
 
 
 def test_run_writes_a_line_for_each_frame(panorama, cli, tmp_path):

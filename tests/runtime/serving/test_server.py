@@ -19,7 +19,7 @@ from edge_pano.runtime.serving import access
 from edge_pano.runtime.serving.server import serve
 from edge_pano.runtime.serving.sheet import SPHERE_SIZE, UNSEEN, Sheet
 from tests.helpers.cameras import small_rig
-from tests.helpers.staged import CAMERA, decoded, exact_result
+from tests.helpers.staged import CAMERA, crowded_result, decoded, eight_cameras, exact_result
 from tests.helpers.tiny import colour_scene
 
 TOKEN = "correct+horse/battery=="
@@ -37,6 +37,11 @@ def get(url, path, method="GET", **headers):
 
 def next_frame(url, shown=0):
     return decoded(next(each for _ in range(200) if (each := get(url, f"frame?shown={shown}").body)))
+
+
+def metrics(url):
+    families = text_string_to_metric_families(get(url, "metrics").body.decode())
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
 @pytest.fixture
@@ -82,6 +87,17 @@ def test_large_frames_are_shrunk_and_ids_stay_ids(service, url):
     np.testing.assert_array_equal(pane["labels"], (small.labels * 100).repeat(6, 0).repeat(6, 1))
 
 
+def test_eight_cameras_and_150_classes(service, url):
+    service.show(crowded_result())
+    service.report(cameras=tuple(replace(CAMERA, name=f"camera_{n}", frames=n) for n in range(8)))
+    (pane,), counts = next_frame(url)["panes"], metrics(url)
+    assert len(pane["names"]) == len(pane["colours"]) == 150
+    assert np.unique(pane["labels"]).tolist() == [*range(142, 150), 255]
+    assert [counts["edge_pano_camera_frames_total", f"camera_{n}"] for n in range(8)] == list(range(8))
+    width, height = Sheet(eight_cameras((7680, 4320))).rig.size
+    assert width * height == pytest.approx(1920 * 960, rel=0.01)
+
+
 def test_a_missing_camera_is_black(service, url):
     result = exact_result(small_rig("rig"))
     service.show(replace(result, frame=replace(result.frame, image={"back": result.frame.image["back"]})))
@@ -114,10 +130,6 @@ def test_a_viewer_gets_fewer_frames_where_they_cost_more(service, url, encodings
 
 
 def test_health_and_metrics_follow_the_cameras(service, url):
-    def metrics():
-        families = text_string_to_metric_families(get(url, "metrics").body.decode())
-        return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
-
     assert get(url, "healthz").status == 200
     expected = {
         ("edge_pano_healthy",): 1,
@@ -127,7 +139,7 @@ def test_health_and_metrics_follow_the_cameras(service, url):
         ("edge_pano_camera_dropped_frames_total", "camera"): 30,
         ("edge_pano_camera_reconnects_total", "camera"): 2,
     }
-    assert expected.items() <= metrics().items()
+    assert expected.items() <= metrics(url).items()
 
     cameras, outputs = (replace(CAMERA, state="frozen"),), (OutputStatus("--out", 4, "the disk is full"),)
     service.report(problems=("camera is frozen",), cameras=cameras, outputs=outputs, bundle='a "b"\n\\é\udcff')
@@ -140,7 +152,7 @@ def test_health_and_metrics_follow_the_cameras(service, url):
         ("edge_pano_output_failed", "--out"): 1,
         ("edge_pano_bundle_info", 'a "b"\n\\é?'): 1,
     }
-    assert expected.items() <= metrics().items()
+    assert expected.items() <= metrics(url).items()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,11 @@
 
 export const RADIAN = 180 / Math.PI;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const KEYS = { ArrowLeft: [-1, 0, 1], ArrowRight: [1, 0, 1], ArrowUp: [0, 1, 1], ArrowDown: [0, -1, 1], "+": [0, 0, 0.9], "-": [0, 0, 1.1] };
+// Steps to the right and up, and a zoom.
+const KEYS = {
+  ArrowLeft: [-1, 0, 1], ArrowRight: [1, 0, 1], ArrowUp: [0, 1, 1], ArrowDown: [0, -1, 1],
+  "+": [0, 0, 0.9], "=": [0, 0, 0.9], "-": [0, 0, 1 / 0.9],
+};
 
 export class Gaze {
   yaw = 0;
@@ -36,6 +40,7 @@ export class Gaze {
     const fingers = new Map();
     const gap = ([one, other] = fingers.values()) => (other ? Math.hypot(one.x - other.x, one.y - other.y) : 0) || 1;
     pane.addEventListener("pointerdown", (event) => {
+      if (event.button) return; // a context menu would swallow its release
       pane.setPointerCapture(event.pointerId);
       fingers.set(event.pointerId, event);
     });

@@ -1,6 +1,7 @@
 // The classes of all panes, by name: their colours, their shares, and which are switched off.
 
 const NO_CLASS = 255;
+const LONG_LIST = 30; // in a longer one, the classes that have been seen come first
 export const css = (colour) => `rgb(${colour})`;
 
 export class Legend {
@@ -27,15 +28,17 @@ export class Legend {
 
   show(panes) {
     const classes = panes.flatMap(({ names, colours }) => names.map((name, id) => [name, colours[id]]));
-    if (this.#listed !== (this.#listed = JSON.stringify(classes))) this.#list(new Map(classes));
+    const listed = JSON.stringify(classes);
+    if (listed !== this.#listed) this.#list(new Map(classes));
+    this.#listed = listed;
     const shares = panes.map(({ names, counts, labels }) => {
-      const byName = new Map(), labelled = labels.length - counts[NO_CLASS] || 1;
-      names.forEach((name, id) => byName.set(name, (byName.get(name) ?? 0) + (100 * counts[id]) / labelled));
-      return byName;
+      const labelled = labels.length - counts[NO_CLASS] || 1;
+      return new Map(names.map((name, id) => [name, (100 * counts[id]) / labelled]));
     });
     for (const [name, { row }] of this.#rows) {
       const percents = shares.map((byName) => byName.get(name) ?? 0);
       row.querySelector("span").textContent = percents.map((each) => each.toFixed(each < 9.95 ? 1 : 0)).join(" → ") + "%";
+      if (percents.some((each) => each > 0)) row.classList.add("seen");
       row.style.setProperty("--share", `${percents.at(-1)}%`);
     }
   }
@@ -49,7 +52,9 @@ export class Legend {
       row.onclick = () => this.#switchOff(this.#off.delete(name) ? this.#off : this.#off.add(name));
       this.#rows.set(name, { row, colour });
     }
-    document.querySelector("#legend").replaceChildren(...[...this.#rows.values()].map(({ row }) => row));
+    const list = document.querySelector("#legend");
+    list.replaceChildren(...[...this.#rows.values()].map(({ row }) => row));
+    list.classList.toggle("long", colours.size > LONG_LIST);
     this.#switchOff(this.#off);
   }
 

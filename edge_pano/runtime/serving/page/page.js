@@ -132,9 +132,15 @@ function showStatus() {
   }));
 }
 
+// Labels go on coming after an output or a swap has failed, so /healthz passes; whoever watches should still know.
+function problemsOf({ problems, outputs, swap_error }) {
+  const failed = outputs.filter(({ error }) => error).map(({ name, error }) => `${name} fails: ${error}`);
+  return [...problems, ...failed, ...(swap_error ? [`the promoted bundle cannot serve: ${swap_error}`] : [])];
+}
+
 // The picture's age is counted here, so that it shows as stale whatever has stopped: camera, engine or network.
 function judge() {
-  const problems = status?.problems.join("\n") ?? "";
+  const problems = status ? problemsOf(status).join("\n") : "";
   const ageMs = frame && performance.now() - frame.madeAtMs;
   const age = ageMs > STALE_MS ? `The picture is ${(ageMs / 1000).toFixed(0)} s old.\n` : "";
   if (failure) return ["stale", "Cannot draw", failure];
@@ -181,7 +187,10 @@ for (const kind of ["pointerdown", "pointermove"])
 $("#look").onclick = () => ((wantsToLook = true), repaint());
 $("#flat").onclick = () => ((wantsToLook = false), repaint());
 $("#opacity").oninput = repaint;
-$("canvas").addEventListener("webglcontextlost", (event) => event.preventDefault());
+$("canvas").addEventListener("webglcontextlost", (event) => {
+  event.preventDefault(); // which asks for it back
+  failure = "The browser has lost its graphics. Reload the page.";
+});
 $("canvas").addEventListener("webglcontextrestored", () => location.reload());
 new ResizeObserver(repaint).observe(stage);
 setInterval(showState, 250);

@@ -19,6 +19,8 @@ async function get(path, patienceMs = PATIENCE_MS) {
   const headers = token ? { Authorization: `Bearer ${encodeURI(token)}` } : {};
   const response = await fetch(path, { headers, signal: AbortSignal.timeout(patienceMs) });
   if (response.status === 401) {
+    if (token !== sessionStorage.getItem("token")) return get(path, patienceMs); // another was typed meanwhile
+    dialog.querySelector("#refused").hidden = !token;
     if (!dialog.open) dialog.showModal();
     await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
     return get(path, patienceMs);
