@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from edge_pano.cameras.loading import load_rig
-from edge_pano.cameras.plausibility import field_of_view_deg
 from edge_pano.geometry.angles import angles_from_rays, rotation
 from edge_pano.geometry.lenses.equirect import Raw
 from edge_pano.geometry.names import is_name
+from edge_pano.geometry.plausibility import field_of_view_deg
 from edge_pano.geometry.rig import Mounted
 
 

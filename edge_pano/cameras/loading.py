@@ -97,9 +97,9 @@ def _checked(size: Size | str) -> Size:
 
 def _resolve_camera(camera: CameraSpec, size: Size | None) -> str | Rig:
     if isinstance(camera, Rig):
-        return camera
+        return checked(camera)
     if isinstance(camera, Camera):
-        return Rig(cameras=(Mounted.parse({"lens": camera}, "the camera"),))
+        return checked(Rig(cameras=(Mounted(lens=camera),)))
     if not isinstance(camera, str | Path):
         raise InputError(f"the camera is a {type(camera).__name__}; expected a name, a path, or load_camera's result")
     if names.is_name(str(camera)):

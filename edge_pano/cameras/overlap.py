@@ -48,15 +48,15 @@ def is_dual_fisheye(rig: Rig) -> bool:
     return front.near(rear) and float(front.rotation[:, 2] @ rear.rotation[:, 2]) < -0.9
 
 
-def check_overlap(rig: Rig, canvas: np.ndarray) -> float | None:
-    """The typical angle between a dual fisheye's two pictures of one point, with a warning if that is noticeable.
-
-    None if too little of the pictures matches.
-    """
+def mismatch_deg(rig: Rig, canvas: np.ndarray) -> float | None:
+    """The typical angle between the two lenses' pictures of one point. None if too little of them matches."""
     matches = match_overlap(rig, [canvas], search_deg=10)
-    if len(matches.correlation) < LEAST_SECTORS:
-        return None
-    if (gap_deg := matches.typical_gap_deg(rig)) > NOTICEABLE_DEG:
+    return matches.typical_gap_deg(rig) if len(matches.correlation) >= LEAST_SECTORS else None
+
+
+def check_overlap(rig: Rig, canvas: np.ndarray) -> float | None:
+    """`mismatch_deg`, with a warning if it is noticeable."""
+    if (gap_deg := mismatch_deg(rig, canvas)) and gap_deg > NOTICEABLE_DEG:
         log.warning(
             f"the two lenses disagree by {gap_deg:.1f}° where they overlap, so things at the seams are cut or doubled; "
             "`edge-pano camera fit FOOTAGE` writes a better --camera"

@@ -42,7 +42,7 @@ def preview(
     """
     from edge_pano.cameras.footage import open_footage
     from edge_pano.cameras.loading import rig_for
-    from edge_pano.cameras.overlap import check_overlap, is_dual_fisheye
+    from edge_pano.cameras.overlap import check_overlap, is_dual_fisheye, mismatch_deg
     from edge_pano.cameras.preview import draw_preview
     from edge_pano.geometry.plan import Plan
     from edge_pano.media.images import read_mask, write_image
@@ -56,7 +56,8 @@ def preview(
     count, height, width = plan.batch_shape
     echo(f"Wrote {out}. The network sees {count} view{'s' * (count > 1)} of {width}×{height}.")
     if is_dual_fisheye(rig):
-        mismatch = check_overlap(rig, canvas)
+        # For a camera that has only a name, opening the footage gave any warning.
+        mismatch = (mismatch_deg if isinstance(settings.camera, str) else check_overlap)(rig, canvas)
         echo("Mismatch in the overlap: " + ("too little matches to tell" if mismatch is None else f"{mismatch:.2f}°"))
         if mismatch is None:
             log.warning("the lenses may not line up; `edge-pano camera fit FOOTAGE` refines the calibration")

@@ -11,16 +11,17 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, field
 
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
-from edge_pano.geometry.angles import IDENTITY, Matrix, angles_from_rays, as_matrix
+from edge_pano.geometry.angles import IDENTITY, Matrix, Vector, angles_from_rays, as_matrix
 from edge_pano.geometry.camera import MAX_SIDE, Mapped, as_points
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.equirect import Raw
+from edge_pano.geometry.plausibility import require_plausible
 
 BLEND_REACH_M = 0.15  # between lenses further apart, parallax would blend a near pedestrian away
 ASPECT_TOLERANCE = 0.01
 MAX_CAMERAS = 64
 MAX_CANVAS_PIXELS = 1 << 28  # 32 cameras of 4K
-Metres = Annotated[float, Field(ge=-1000, le=1000)]
+MAX_DISTANCE_M = 1000  # from the vehicle's origin
 
 
 class Mounted(Value):
@@ -29,7 +30,7 @@ class Mounted(Value):
     lens: AnyCamera
     name: str = Field("camera", pattern=r"^\w[\w.-]{0,63}$")  # it becomes a folder's name
     level_from_camera: Matrix = IDENTITY
-    position_m: tuple[Metres, Metres, Metres] = (0, 0, 0)  # in the level frame; with heights, the ground is y = 0
+    position_m: Vector = (0, 0, 0)  # in the level frame; where heights are known, the ground is y = 0
     origin: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
     plane_m: PositiveFloat | None = None  # what it shows lies on a plane this far along its axis, not at infinity
 
@@ -116,6 +117,8 @@ class Rig(Value):
         for camera in self.cameras:
             start, end = np.rint(scale * [camera.origin, np.add(camera.origin, camera.lens.size)]).astype(int)
             width, height = (end - start).tolist()
+            if not (width and height):
+                raise InputError(f"in {size[0]}×{size[1]} frames, {camera.name} would have no pixels; use larger ones")
             cameras.append(camera.replace(lens=camera.lens.resized((width, height)), origin=start.tolist()))
         return self.replace(cameras=cameras)
 
@@ -178,6 +181,9 @@ def checked(rig: Rig) -> Rig:
         if all(a.start < b.stop and b.start < a.stop for a, b in zip(one.area, other.area, strict=True)):
             raise InputError(f"{one.name} and {other.name} overlap in the frame; give each its own 'origin'")
     for camera in cameras:
+        require_plausible(camera.lens, camera.name if len(cameras) > 1 else "the lens")
+        if max(map(abs, camera.position_m)) > MAX_DISTANCE_M:
+            raise InputError(f"{camera.name} is over {MAX_DISTANCE_M} m from the vehicle; give its position in metres")
         if camera.plane_m is not None:
             raise InputError(f"{camera.name} has a plane_m, which only a map of the ground has")
         if isinstance(camera.lens, Raw) and len(cameras) > 1:

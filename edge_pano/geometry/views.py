@@ -47,15 +47,15 @@ def survey(camera: Mounted, rig: Rig, band_deg: Band | None, usable: np.ndarray 
     low, high = band_deg or (-90, 90)
     edges = np.linspace(low, high, math.ceil((high - low) / SURVEY_STEP_DEG) + 1)
     lon, lat = np.meshgrid(np.arange(-180 + SURVEY_STEP_DEG / 2, 180, SURVEY_STEP_DEG), (edges[1:] + edges[:-1]) / 2)
-    rays = rays_from_angles(lon + camera.yaw_deg, lat).astype(np.float32)
-    needed = sees(camera, rays, usable)
+    rays = rays_from_angles(lon + camera.yaw_deg, lat).astype(np.float32).reshape(-1, 3)
+    needed = np.flatnonzero(sees(camera, rays, usable))
     for other in rig.cameras:
-        if other is not camera and other.near(camera):
-            # Lenses that look the same way, as in a stereo pair, both keep their view.
-            closer = rays @ (other.rotation[:, 2] - camera.rotation[:, 2])
-            if other.rotation[:, 2] @ camera.rotation[:, 2] < 0.9:
-                needed &= ~(sees(other, rays, usable) & (closer > 0))
-    return np.stack([lon[needed], lat[needed]], -1)
+        # Lenses that look the same way, as in a stereo pair, both keep their view.
+        if other.near(camera) and other.rotation[:, 2] @ camera.rotation[:, 2] < 0.9:
+            left = rays[needed]
+            closer = left @ (other.rotation[:, 2] - camera.rotation[:, 2]) > 0
+            needed = needed[~(closer & sees(other, left, usable))]
+    return np.stack([lon.flat[needed], lat.flat[needed]], -1)
 
 
 def _windows(surveys: list[np.ndarray], may_overhang: bool) -> tuple[float, np.ndarray]:
@@ -116,7 +116,7 @@ def level_views(
     half = max(tall, 0 if kind is Horizon else height / pixels_per_degree) / 2
     views = []
     for (camera, _), ends in zip(seeing, heights, strict=True):
-        bottom, top = axis.latitude_at(ends.mean() + np.array([-half, half])).round(6)
+        bottom, top = axis.latitude_at(ends.mean() + np.array([-half, half])).round(6).clip(-270, 270)
         lens = kind(size=(width, height), width_deg=width_deg, top_deg=top, bottom_deg=bottom)
         views.append(view_of(camera, lens))
     return views
@@ -131,6 +131,9 @@ def frame_views(rig: Rig, pixels_per_degree: float) -> list[Mounted]:
         centre = np.divide(first.size, 2)
         rays, _ = first.unproject([centre, centre + np.array([1, 0])])
         scale = pixels_per_degree * math.degrees(np.linalg.norm(rays[1] - rays[0]))
+    if not math.isfinite(scale):
+        raise InputError("the lens sees nothing in the middle of its frame; use another --projection")
+    require_room(first.size[0] * scale, first.size[1] * scale)
     size = _side(first.size[0] * scale), _side(first.size[1] * scale)
     return [camera.replace(lens=camera.lens.resized(size), origin=(0, 0)) for camera in rig.cameras]
 

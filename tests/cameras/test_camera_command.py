@@ -64,7 +64,7 @@ def test_preview_draws_a_level_scene_and_overwrites_nothing(cli):
 def test_a_turned_rear_lens_is_reported_and_then_fitted(cli):
     path = written("a.png", dual_fisheye(panorama(), error_deg=(0, 0, 2)))
     before = cli("camera", "preview", "dual-fisheye:195", path, "--pixels-per-degree=1")
-    assert mismatch(before) == pytest.approx(2, abs=0.2) and "camera fit" in before.err
+    assert mismatch(before) == pytest.approx(2, abs=0.2) and before.err.count("camera fit") == 1
     assert (cv2.imread("preview.png") == SEAM_BGR).all(-1).any()
     assert "(measured)" in cli("camera", "fit", path).out
     after = cli("camera", "preview", "camera.yaml", path, "--pixels-per-degree=1", "--layout=panorama", "--out=b.png")

@@ -9,10 +9,10 @@ import pytest
 
 from edge_pano import InputError, load_camera
 from edge_pano.cameras.loading import load_rig
-from edge_pano.cameras.plausibility import field_of_view_deg
 from edge_pano.cameras.readers import read_calibration
 from edge_pano.geometry.angles import rotation
 from edge_pano.geometry.camera import pixel_grid
+from edge_pano.geometry.plausibility import field_of_view_deg
 from tests.cameras import samples
 from tests.cameras.samples import FISHEYE, PINHOLE, SAMPLES
 
@@ -236,7 +236,9 @@ def test_a_rig_file_keeps_one_chains_poses():
 BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))
 ONE = "calibration: 'fisheye:190', size: [64, 64]"
 BAD = {
-    "should hold lines": "",
+    "it is empty": "# nothing\n",
+    "should hold lines": "- 1",
+    "cam0.camera_model is missing": samples.kalibr().replace("camera_model", "model"),
     "not those of": "name: front",
     "larger than 1 MB": "a: 1\n" * 300_000,
     "expands to more": BOMB + "camera_matrix: *a29",

@@ -116,6 +116,35 @@ def test_few_lookups_give_what_one_for_each_pixel_does(camera, options, most_off
         assert (np.abs(found - expected)[exact.seen] <= most_off).mean() > 0.99  # but where two views meet
 
 
+@pytest.mark.parametrize("sizes", [[(301, 299)], [(211, 203), (307, 197), (208, 151)]])
+def test_blocks_need_no_common_factor_and_stay_within_their_camera(sizes):
+    cameras = [
+        camera.replace(lens=Equidistant.from_circle((width, height), width / 2, height / 2, width / 2, 190))
+        for camera, (width, height) in zip(vehicle().cameras, sizes, strict=False)
+    ]
+    plan = Plan(Rig.stacked(cameras, separate=True), View(pixels_per_degree=0.35))
+    exact = build_table(plan.views, plan.rig, pairing=Mounted.near, blend=False, antialias=False).nearest()
+    assert plan.outward.cells.seen.size < exact.seen.size / 3
+    assert (plan.outward.seen != exact.seen).mean() < 2e-3
+    for numbers in np.moveaxis(pixel_grid(plan.views.size), -1, 0).astype(np.uint8):
+        found, expected = (each.apply(numbers).astype(int) for each in (plan.outward, exact))
+        assert (np.abs(found - expected)[exact.seen] <= 1).mean() > 0.97
+
+
+@pytest.mark.parametrize("projection", ["equirect", "horizon", "frame", "slices", "cube"])
+@pytest.mark.parametrize("yaw", [0, 37])
+def test_the_seam_leaves_no_line_and_cuts_no_object(projection, yaw):
+    plan = plan_for("equirect", band=(-40, 40), projection=projection, yaw=yaw)
+    assert (plan.inward.apply(np.full((200, 400), 255, np.uint8)) == 255).all()
+    if blend := plan.blend(8):
+        np.testing.assert_allclose(blend.weights.sum(0)[blend.seen], 1, atol=1e-5)
+    canvas = np.full((200, 400, 3), (200, 0, 0), np.uint8)
+    canvas[80:120, -20:] = canvas[80:120, :20] = (0, 0, 200)
+    labels = np.roll(by_colour(plan, canvas), 200, 1)[60:140]
+    assert set(np.unique(labels)) == {0, 2} and (labels[22:58, 182:218] == 2).all()
+    assert (labels == 2).sum() == pytest.approx(1600, rel=0.06)
+
+
 def test_a_mask_gives_255():
     mask = np.zeros((50, 100), bool)
     mask[35:, 20:60] = True

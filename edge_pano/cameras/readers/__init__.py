@@ -15,14 +15,15 @@ import numpy as np
 from pydantic import ValidationError
 
 from edge_pano.cameras.names import named_rig
-from edge_pano.cameras.plausibility import check_lens
 from edge_pano.cameras.readers import bag, rig_file
 from edge_pano.cameras.readers.calibration import Calibration, NeedsSize, Request, from_first, located
 from edge_pano.cameras.readers.document import Document
+from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.urls import without_secrets
 from edge_pano.common.values import explain, printable, unknown
 from edge_pano.geometry import names
+from edge_pano.geometry.plausibility import turning_point_deg
 from edge_pano.geometry.rig import Rig, checked
 from edge_pano.media.bags.recording import is_bag
 
@@ -51,7 +52,10 @@ def read_calibration(reference: str | Path, size: tuple[int, int] | None = None)
         )
     with _blaming(request.path):
         for camera in checked(rig).cameras:
-            check_lens(camera.lens, f"{request.path}#{camera.name}" if len(rig.cameras) > 1 else str(reference))
+            if (end_deg := turning_point_deg(camera.lens)) is not None:
+                name = f"{request.path}#{camera.name}" if len(rig.cameras) > 1 else reference
+                say = log.warning if end_deg < 85 else log.info  # most models of a fisheye end somewhere past its rim
+                say(f"{name}: the lens's curve turns back at {end_deg:.1f}° off axis; what lies beyond is masked")
         if calibration.level:
             return calibration
         return replace(calibration, rig=rig.replace(cameras=from_first(rig.cameras)))

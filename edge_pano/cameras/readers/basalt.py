@@ -5,7 +5,6 @@ from typing import Any
 
 from edge_pano.cameras.readers.calibration import Calibration, Request, brown, focal, pose_from
 from edge_pano.cameras.readers.document import Document, Fields
-from edge_pano.common.values import unknown
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.distorted import RadialTangential
 from edge_pano.geometry.lenses.fov import FieldOfView
@@ -40,8 +39,5 @@ def read(document: Document, request: Request) -> Calibration:
 
 
 def _lens(camera: Fields, size: list[float]) -> AnyCamera:
-    name, own = camera.word("camera_type"), camera.section("intrinsics")
-    if name not in TYPES:
-        raise ValueError(unknown("camera_type", name, TYPES))
-    kind, shape = TYPES[name]
+    (kind, shape), own = TYPES[camera.one_of("camera_type", TYPES)], camera.section("intrinsics")
     return kind(**focal(size, *own.each("fx fy cx cy")), **shape(own))

@@ -3,7 +3,6 @@
 from edge_pano.cameras.readers import ocamcalib
 from edge_pano.cameras.readers.calibration import Calibration, Request, brown, focal
 from edge_pano.cameras.readers.document import Document, Fields
-from edge_pano.common.values import unknown
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
 from edge_pano.geometry.lenses.polynomial import KannalaBrandt
@@ -17,13 +16,11 @@ def matches(document: Document) -> bool:
 
 def read(document: Document, request: Request) -> Calibration:
     fields = document.fields
-    model = fields.word("model_type") or "mei"  # as CamOdoCal's CameraFactory has it
+    model = fields.one_of("model_type", MODELS) if "model_type" in fields else "mei"  # CamOdoCal's own default
     return Calibration.of(_lens(fields, model, fields.each("image_width image_height")))
 
 
 def _lens(fields: Fields, model: str, size: list[float]) -> AnyCamera:
-    if model not in MODELS:
-        raise ValueError(unknown("model_type", model, MODELS))
     if model == "scaramuzza":
         c, d, e, *centre = fields.section("affine_parameters").each("ac ad ae cx cy")
         polynomial = fields.section("poly_parameters").each("p0 p1 p2 p3 p4")

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from edge_pano.common.documents import MAX_TEXT_BYTES, CheckedComposer
+from edge_pano.common.values import unknown
 
 
 class Fields:
@@ -50,6 +51,13 @@ class Fields:
         if not isinstance(value, str):
             raise ValueError(f"{self._prefix}{key} should be one word")
         return value.strip().strip('"').lower()
+
+    def one_of(self, key: str, known: Collection[str]) -> str:
+        """A word that must be there, and be one of `known`."""
+        if (word := self.word(key)) not in known:
+            missing = f"{self._prefix}{key} is missing; expected one of: {', '.join(known)}"
+            raise ValueError(unknown(key, word, known) if word else missing)
+        return word
 
     def numbers(self, key: str, *counts: int) -> list[float]:
         """A list, a matrix row by row, or words. There must be one of `counts`, if any are given."""
@@ -98,14 +106,18 @@ class Document:
             content = file.read(MAX_TEXT_BYTES + 1)
         if len(content) > MAX_TEXT_BYTES:
             raise ValueError(f"it is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a calibration")
-        return cls(content.decode(json.detect_encoding(content), "replace"))  # a comment may be in any encoding
+        document = cls(content.decode(json.detect_encoding(content), "replace"))  # a comment may be in any encoding
+        if not document.lines:
+            raise ValueError("it is empty")
+        return document
 
     @cached_property
     def fields(self) -> Fields:
         try:
             return Fields(_parse_xml(self.text) if self.text.lstrip().startswith("<") else _parse_yaml(self.text))
         except (yaml.YAMLError, ElementTree.ParseError) as error:
-            reason = re.sub(r"(?m):\n +.*\n +\^$", "", str(error))  # less the lines it quotes: one may hold a password
+            # Less the lines that it quotes, since one may hold a password.
+            reason = re.sub(r'(?m):\n +.*\n +\^$|"<unicode string>", ', "", str(error))
             raise ValueError(f"it is not valid YAML, JSON or XML: {' '.join(reason.split())[:300]}") from None
         except RecursionError:
             raise ValueError("it is nested too deeply") from None

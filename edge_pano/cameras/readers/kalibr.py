@@ -8,7 +8,6 @@ import numpy as np
 from edge_pano.cameras.readers.calibration import Calibration, Request, brown, focal
 from edge_pano.cameras.readers.document import Document, Fields
 from edge_pano.common.console import log
-from edge_pano.common.values import unknown
 from edge_pano.geometry.lenses import AnyCamera
 from edge_pano.geometry.lenses.distorted import RadialTangential, Unified
 from edge_pano.geometry.lenses.fov import LEAST_W, FieldOfView
@@ -35,9 +34,7 @@ def read(document: Document, request: Request) -> Calibration:
 
 
 def _lens(camera: Fields) -> AnyCamera:
-    model, distortion = camera.word("camera_model"), camera.word("distortion_model") or "none"
-    if model not in INTRINSICS:
-        raise ValueError(unknown("camera_model", model, INTRINSICS))
+    model, distortion = camera.one_of("camera_model", INTRINSICS), camera.word("distortion_model") or "none"
     *shape, fx, fy, cx, cy = camera.numbers("intrinsics", INTRINSICS[model])
     common = focal(camera.numbers("resolution", 2), fx, fy, cx, cy)
     if distortion == "none" and "distortion_coeffs" in camera and any(camera.numbers("distortion_coeffs")):

@@ -11,7 +11,7 @@ ROWS = "direct polynomial", "inverse polynomial", "centre", "affine parameters",
 
 
 def matches(document: Document) -> bool:
-    return any(re.fullmatch(r"\d[-+.,\deE\s]*", line) for line in document.lines[:1])
+    return re.fullmatch(r"\d[-+.,\deE\s]*", document.lines[0]) is not None
 
 
 def read(document: Document, request: Request) -> Calibration:

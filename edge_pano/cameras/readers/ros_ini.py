@@ -8,7 +8,7 @@ from edge_pano.cameras.readers.document import Document, Fields, distinct
 
 
 def matches(document: Document) -> bool:
-    return document.lines[:1] == ["[image]"]
+    return document.lines[0] == "[image]"
 
 
 def read(document: Document, request: Request) -> Calibration:
