@@ -67,11 +67,11 @@ class Run:
         self.log = self.folder / "log.jsonl"
         self.report = self.folder / "report.html"
         self.work = self.folder / "work"  # what an unfinished run resumes from
-        self.checkpoint = self.work / "checkpoint.pt"
 
     @property
     def exists(self) -> bool:
-        return os.path.lexists(self.folder / MANIFEST)
+        """Whole or not: one that has lost its manifest is known by the rest."""
+        return os.path.lexists(self.folder / MANIFEST) or all(map(os.path.lexists, (self.model, self.log, self.frames)))
 
     def read(self) -> RunManifest:
         manifest = read_manifest(self.folder / MANIFEST, RunManifest, "run")

@@ -76,6 +76,12 @@ def test_commands_that_take_footage_take_a_data_set():
     assert Setup().open(write_dataset("wildpass2k", "wild"))[0].count == 7
 
 
+def test_a_whole_set_is_every_picture_and_no_mask():
+    for kind in "plain", "densepass":
+        assert len(as_footage(write_dataset(kind, kind), "equirect", whole=True)[0]) == 7
+    assert len(as_footage("plain:val", "equirect", whole=True)[0]) == 2
+
+
 def test_other_footage_is_left_as_it_is():
     write_dataset("cityscapes", "city")
     for paths in ("city/leftImg8bit/val", ["city/leftImg8bit", "drive.mp4"], "rtsp://camera:554/a:b", "."):

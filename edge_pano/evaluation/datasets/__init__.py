@@ -36,16 +36,19 @@ def open_dataset(
     return Dataset(found.layout, pairs, table, classes, lookup, found.held_out(pairs))
 
 
-def as_footage(paths: Paths, inherited_camera: object) -> tuple[Paths, str | None]:
-    """FOOTAGE in which each data set stands for its training pictures, and the CAMERA that they call for, if any."""
+def as_footage(paths: Paths, inherited_camera: object, *, whole: bool = False) -> tuple[Paths, str | None]:
+    """FOOTAGE in which each data set stands for its training pictures, and the CAMERA that they call for, if any.
+
+    With `whole`, a set of which no part is named stands for all its pictures.
+    """
     given = [paths] if isinstance(paths, str | Path) else paths
     footage, cameras = list[str | Path](), set[str | None]()
     for path in given:
         found = find_dataset(path)
         if found and (found.parts or (found.holds_masks and found.holds_pictures)):
-            pairs = found.select("train")
+            pairs = found.told(found.pairs) if whole and not found.parts else found.select("train")
             footage += [pair.image for pair in pairs]
-            cameras.add(found.camera_for(pairs[0], inherited_camera))
+            cameras |= {found.camera_for(pair, inherited_camera) for pair in pairs}
         else:
             footage.append(path)
     return footage if cameras else paths, cameras.pop() if len(cameras) == 1 else None

@@ -49,6 +49,10 @@ class Found:
             raise InputError(f"{self.folder} holds pictures of different cameras; give {choices}")
         if not any(name.lower() in SPLITS for part in self.parts for name in part.split("+")):
             pairs = self._of_default_split(pairs, split)
+        return self.told(pairs)
+
+    def told(self, pairs: tuple[Pair, ...]) -> tuple[Pair, ...]:
+        """The same, once the user has been told what they are."""
         splits = "+".join(dict.fromkeys(pair.split for pair in pairs if pair.split))
         log.info("%s: %s, %d pictures%s", self.folder, self.layout.name, len(pairs), splits and f" of {splits}")
         return pairs
