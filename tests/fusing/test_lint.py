@@ -1,5 +1,6 @@
 """Each rule has a graph that breaks it, and differs from a clean one in little else."""
 
+import numpy as np
 import onnx.parser
 import pytest
 
@@ -10,7 +11,7 @@ CLEAN = """
 graph (uint8[1,2,4,4] frame) => (uint8[1,1,4,4] labels)
 <float[1,4,4,2] grid = {GRID}, float step = {0.1}, int8 zero = {0}, float[2] steps = {0.1, 0.2},
  int8[2] zeros = {0, 0}, float[2,2,1,1] w = {1, 2, 3, 4}, float[2] bias = {1, 2}, int64[4] sizes = {1, 2, 4, 4},
- int32[2] sums = {1, 2}, int8[2,2,1,1] w8 = {1, 2, 3, 4}, float[2,1,1,1] each = {1, 2}, float16 two = {16384}>
+ int32[2] sums = {1, 2}, int8[2,2,1,1] w8 = {1, 2, 3, 4}, float[2,1,1,1] each = {1, 2}>
 {
     image = Cast<to=1>(frame)
     view = GridSample<padding_mode="zeros">(image, grid)
@@ -43,11 +44,10 @@ FAULTS = {
     "give indices": ["ids = ", "top, at = MaxPool<kernel_shape=[2,2]>(large) ids = "],
     "be dilated": ["ids = ", "top = MaxPool<kernel_shape=[2,2], dilations=[2,2]>(large) ids = "],
     "BatchNorm": ["logits = Conv(sum", "n = BatchNormalization(sum, bias, bias, bias, bias) logits = Conv(n"],
-    "keep LayerNorm one operator": ["ids = ", "h = Cast<to=10>(large) squared = Pow(h, two) ids = "],
+    "keep LayerNorm one operator": ["ids = ", "h = Cast<to=10>(large) squared = Pow(h, h) ids = "],
     "read as int8": ["int8 zero =", "uint8 zero ="],
     "zero points must be 0": ["zero = {0}", "zero = {3}"],
     "positive constants": ["{0.1, 0.2}", "{0.1, 0}"],
-    "do not underflow": ["float step = {0.1}", "float16 step = {1}"],
     "one scale for the whole tensor": ["(view, step, zero)", "(view, steps, zeros)"],
     "explicit axis": ["DequantizeLinear<axis=0>", "DequantizeLinear"],
     "a scale for each channel": ["(w, steps, zeros)", "(w, step, zero)"],
@@ -72,3 +72,9 @@ def test_each_fault_is_found(message):
     for old, new in zip(edits[::2], edits[1::2], strict=True):
         text = text.replace(old, new)
     assert message in "\n".join(lint(onnx.parser.parse_model(text)))
+
+
+def test_a_scale_that_underflows_is_found():
+    model = onnx.parser.parse_model(CLEAN)  # onnx 1.16 parses no FP16 values
+    model.graph.initializer[1].CopyFrom(onnx.numpy_helper.from_array(np.array(1e-6, np.float16), "step"))
+    assert "do not underflow" in "\n".join(lint(model))
