@@ -35,7 +35,9 @@ def _labelled_here(plan: Plan) -> np.ndarray:
     """uint8, the views' canvas: 1 where no other view, and no other end of this one, sees the scene better."""
     views = plan.views
     best = build_lookup(views, views, usable=plan.scene).pixels
-    return np.where(plan.scene, np.abs(best - pixel_grid(views.size)).max(-1) < 2, IGNORE).astype(np.uint8)
+    rows, columns = (np.arange(side, dtype=np.int16) for side in plan.scene.shape)
+    here = (np.abs(best[..., 0] - columns) < 2) & (np.abs(best[..., 1] - rows[:, None]) < 2)
+    return np.where(plan.scene, here, np.uint8(IGNORE))
 
 
 def _borders(regions: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from edge_pano.cameras.names import named_rig
 from edge_pano.cameras.street import CLASSES, render_street
 from edge_pano.geometry.angles import angles_from_rays
 from edge_pano.geometry.camera import pixel_grid
-from edge_pano.geometry.lenses import Equirect, Pinhole, Raw
+from edge_pano.geometry.lenses.equirect import Equirect, Raw
+from edge_pano.geometry.lenses.pinhole import Pinhole
 from edge_pano.geometry.rig import Mounted, Rig
 
 LENSES = {
@@ -100,6 +101,15 @@ def test_a_followed_car_is_not_masked_with_the_bonnet(kind):
 def test_an_unknown_lens_is_taken_as_upright():
     frames, bonnet = with_bonnet("pinhole", (230, 230, 230))
     assert_matches(find_mask(list(frames), rig_of(Raw.of_size((960, 720)))), bonnet)
+
+
+def test_a_bonnet_is_found_in_raw_fisheye_frames():
+    frames, bonnet = with_bonnet("fisheye", (230, 230, 230))
+    raw = rig_of(Raw.of_size(LENSES["fisheye"].size))
+    lit = frames.any((0, 3))
+    assert_matches(find_mask(list(lit_variously(frames)), raw) & lit, bonnet)
+    followed = with_followed_car(with_smooth_road(drive("fisheye")[0], "fisheye"), "fisheye", -2, -19)
+    assert (find_mask(list(followed), raw) & lit).mean() < 0.01
 
 
 def test_each_camera_of_a_rig_is_judged_alone_at_the_size_of_the_copies():

@@ -252,6 +252,7 @@ BAD = {
     "'equidistant' is not one of": samples.kalibr("omni", shape=[1]),
     "unknown camera_model 'cube'": samples.kalibr("cube"),
     "repeats the key 'image_width'": samples.OPENCV_XML.replace("image_height", "image_width"),
+    "Singular matrix": chain({}, {"T_cn_cnm1": np.zeros((4, 4))}),
     "stereo pair": samples.ros_ini() * 2,
     "projection is missing": samples.ros_ini().partition(" 0.01\n")[0],
     "did you mean 'equisolid'": samples.OWN.replace("kannala-brandt", "equisolld"),

@@ -8,7 +8,8 @@ from edge_pano.cameras.street.layout import Street
 from edge_pano.cameras.street.solids import NOTHING, by_azimuth, cast
 from edge_pano.geometry.angles import as_matrix, rotation
 from edge_pano.geometry.camera import pixel_grid
-from edge_pano.geometry.lenses import Equirect, Pinhole
+from edge_pano.geometry.lenses.equirect import Equirect
+from edge_pano.geometry.lenses.pinhole import Pinhole
 from edge_pano.geometry.rig import Mounted, Rig
 
 PANORAMA = Rig(cameras=(Mounted(lens=Equirect(size=(512, 256))),))

@@ -78,7 +78,7 @@ def _blaming(path: Path, kind: str = "a calibration") -> Iterator[None]:
             yield
     except NeedsSize:
         raise
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, np.linalg.LinAlgError) as error:  # in old numpy, that is no ValueError
         reason = explain(error) if isinstance(error, ValidationError) else printable(str(error))
         raise InputError(f"cannot use {path} as {kind}: {without_secrets(reason)}") from None
 
