@@ -42,7 +42,7 @@ class CheckedComposer(yaml.composer.Composer):
 
     _composed = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self._composed += 1
         _require_few(self._composed)
         return super().compose_node(parent, index)
@@ -92,9 +92,9 @@ for _tag, _pattern in {
 
 def read_yaml(path: str | Path) -> Any:
     """YAML or JSON. Editors and web pages leave tabs and no-break spaces, which YAML does not take for spaces."""
-    text = read_text(path).replace("\xa0", " ").expandtabs(4)
+    text = read_text(path).replace("\xa0", " ")
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text.expandtabs(4), _Loader)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         reason = line + ", ".join(filter(None, (error.context, error.problem)))
@@ -102,4 +102,5 @@ def read_yaml(path: str | Path) -> Any:
         reason = "it is nested too deeply"
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three from tags, as `!!int x`
         reason = " ".join(str(error).split())
-    raise InputError(f"{path} is not valid YAML: {reason:.300}")
+    advice = "; it has tabs, so try indenting with spaces alone" if "\t" in text else ""
+    raise InputError(f"{path} is not valid YAML: {reason:.300}{advice}")

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from edge_pano.common.errors import InputError
 
+PARTIAL = ".partial-"  # starts the name of what is being written, or was when the power went
+
 
 def _beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    return path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name[-50:]}")  # a name has 255 bytes at most
 
 
 def _flush(path: Path) -> None:
@@ -40,22 +42,30 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 def require_unused(path: Path) -> None:
     """Refuse an output path that holds anything. An empty folder holds nothing."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if any(not each.name.startswith(PARTIAL) for each in path.iterdir()) if path.is_dir() else os.path.lexists(path):
         raise InputError(f"{path} already exists, and nothing is overwritten; choose another path, or delete it")
 
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """A temporary folder to fill, which becomes `path` if the block succeeds."""
+    """A temporary folder to fill, which becomes `path` if the block succeeds.
+
+    An empty folder that is there already stays: it may be a mount point, a link or the working directory.
+    """
     require_unused(path)
-    temporary = _beside(path.absolute())
+    is_there = path.is_dir()
+    temporary = _beside(path.absolute() / "content" if is_there else path.absolute())
     temporary.mkdir()
     try:
         yield temporary
         for file in filter(Path.is_file, temporary.rglob("*")):
             _flush(file)
         require_unused(path)
-        temporary.replace(path)
+        if is_there:
+            for entry in list(temporary.iterdir()):
+                entry.replace(path / entry.name)
+        else:
+            temporary.replace(path)
     finally:
         shutil.rmtree(temporary, ignore_errors=True)
 
@@ -63,7 +73,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 def unused_name(path: Path) -> Path:
     """`path`, or the first of `path-2`, `path-3`, ... that does not exist."""
     candidate, number = path, 1
-    while candidate.exists():
+    while os.path.lexists(candidate):
         number += 1
         candidate = path.with_name(f"{path.name}-{number}")
     return candidate

@@ -17,7 +17,7 @@ from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.common.values import Value
 from edge_pano.storage.bundle import MANIFEST, Bundle
-from edge_pano.storage.files import new_folder
+from edge_pano.storage.files import PARTIAL, new_folder
 from edge_pano.storage.manifest import read_manifest, require_own, require_own_tree, write_manifest
 
 KEPT = 3  # promoted bundles: the one that serves, and two to roll back to
@@ -155,7 +155,7 @@ class Slot:
         """Remove the bundles that are no longer listed, and what a power cut left half written."""
         for path in self._home.iterdir():
             is_numbered = re.fullmatch(r"[1-9][0-9]*", path.name) and int(path.name) <= state.last_number + 1
-            if path.name.startswith(".partial-") or (is_numbered and path not in self._folders(state)):
+            if path.name.startswith(PARTIAL) or (is_numbered and path not in self._folders(state)):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 

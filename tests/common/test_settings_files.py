@@ -45,6 +45,7 @@ def test_aliases_and_merges_work():
     [
         ("distill:\n  crop: 64\n  crop: 96", "line 3 repeats the key 'crop'"),
         ("out: café".encode("latin-1"), "not UTF-8"),
+        ("a:\n\t- b: 1\n\t\tc: 2", "spaces alone"),
         ("- a", "holds a list"),
         ("a: 1\n---\na: 2", "line 2: expected a single document"),
         ("a: &a [*a]", "expands to more"),
