@@ -38,6 +38,8 @@ def open_footage(
     `live` admits cameras and streams, which are not connected yet. Cameras are asked for the size in `exported`.
     """
     given = [paths] if isinstance(paths, str | Path) else list(paths)
+    if "" in given:  # as from a variable that is not set; it would mean the whole working directory
+        raise InputError("the footage's name is empty; expected an image, a video or a folder of them")
     typed = options.get("camera") is not None
     sources: Sequence[str | Path] | Mapping[str, str | Path]
     if len(given) == 1 and not is_live(given[0]) and Path(given[0]).suffix.lower() in CALIBRATION_SUFFIXES:

@@ -15,6 +15,7 @@ from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.lenses.ideal import Equidistant
 from edge_pano.geometry.names import is_name, parse_name
+from edge_pano.geometry.rig import Rig
 from edge_pano.geometry.view import View
 from edge_pano.media.frame import Frame
 from edge_pano.media.source import Frames, Source
@@ -22,6 +23,7 @@ from edge_pano.media.source import Frames, Source
 SAME_CIRCLE = 0.05  # of the radius
 BLACK = 32  # a frame with next to nothing above this grey level reveals nothing
 FADE_FRAMES = 60  # how far to look past a video's black start
+MUCH_BLACK = 0.2  # of what a lens sees
 SEAM_STEP = 0.4  # of the difference between unrelated columns; real panoramas stay under 0.25
 
 
@@ -88,6 +90,19 @@ def require_panorama(frame: Frame) -> None:
         "or rig file, or the file that `edge-pano camera fit` writes. If it is a panorama after all, give --camera "
         "equirect."
     )
+
+
+def beyond_circle(rig: Rig, image: np.ndarray) -> np.ndarray | None:
+    """A mask of the black around a lens's image circle, if its calibration takes much of that for the scene."""
+    if len(rig.cameras) > 1 or len(circles := find_circles([image])) != 1:
+        return None
+    cx, cy, radius = circles[0]
+    mask = cv2.circle(np.ones(image.shape[:2], np.uint8), (round(cx), round(cy)), round(radius), 0, cv2.FILLED) > 0
+    seen = rig.unproject(np.mgrid[: len(mask) : 16, : mask.shape[1] : 16][::-1].transpose(1, 2, 0))[1]
+    if (mask[::16, ::16] & seen).sum() <= MUCH_BLACK * seen.sum():
+        return None
+    log.info("masking the black beyond the image circle; --mask none keeps it")
+    return mask
 
 
 def _is_assumed(view: View, typed: bool) -> bool:

@@ -49,8 +49,9 @@ class Engine:
         self._lanes: Lanes[Backend] = Lanes(open_worker, lambda each: each.close())
         self._closed = False
         log.info("back end: %s", self.backend)
-        if self.setup.view.band and view.get("band") is None:
-            log.info("the bundle labels latitudes from %g° to %g°; --band changes that", *self.setup.view.band)
+        low, high = self.setup.view.band or (-90, 90)
+        if high - low < 180 and view.get("band") is None:
+            log.info("the bundle labels latitudes from %g° to %g°; --band changes that", low, high)
 
     def segment(self, frame: AnyFrame, setup: Setup | None = None) -> Result:
         """One (H, W, 3) uint8 BGR frame, or for a rig those that are present, by camera name."""

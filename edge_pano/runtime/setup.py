@@ -9,10 +9,9 @@ import numpy as np
 
 from edge_pano.cameras.footage import names_live, open_footage
 from edge_pano.cameras.loading import resolve_view, rig_for, rig_of_size, size_of
-from edge_pano.cameras.recognising import settle_view
+from edge_pano.cameras.recognising import beyond_circle, settle_view
 from edge_pano.common.console import log
 from edge_pano.evaluation.datasets import as_footage
-from edge_pano.evaluation.datasets.finding import split_parts
 from edge_pano.geometry.plan import Plan
 from edge_pano.geometry.rig import Rig
 from edge_pano.geometry.view import View
@@ -54,10 +53,8 @@ class Setup:
 
     def open(self, paths: Paths, *, live: bool = False) -> tuple[Source, "Setup"]:
         """Footage, and this setup completed from it. `live` admits cameras and streams."""
-        given = [paths] if isinstance(paths, str | Path) else paths
-        # Whoever runs a folder wants all of it labelled, so there a data set is one only if a part is named.
-        if not names_live(paths) and (not live or any(split_parts(each)[1] for each in given)):
-            paths, own_camera = as_footage(paths, self.view.camera)
+        if not names_live(paths):  # whoever runs a data set wants all of it labelled
+            paths, own_camera = as_footage(paths, self.view.camera, whole=live)
             if own_camera and not self.camera_is_given:
                 return self.changed(camera=own_camera).open(paths)
         camera = self.view.camera if self.camera_is_given else None
@@ -83,7 +80,8 @@ class Setup:
         # A bare array has no GPano tags; at the remembered size, it keeps the remembered crop.
         if rig is None or rig.separate or rig.size != size_of(image) or frame.crop or view != self.view:
             rig = rig_for(view, frame)
-        return Plan(rig, view, self.mask)
+        is_new_lens = self.rig is None and isinstance(view.camera, Rig) and not self.mask_is_given
+        return Plan(rig, view, beyond_circle(rig, image) if is_new_lens and self.mask is None else self.mask)
 
 
 def _is_rig(view: View) -> bool:

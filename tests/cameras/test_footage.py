@@ -1,3 +1,4 @@
+from fractions import Fraction
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ from edge_pano.media.frame import Frame
 from edge_pano.media.sources import open_source
 from tests.cameras import samples
 from tests.cameras.frames import dual_fisheye, fisheye, panorama, written
+from tests.helpers.clips import counting_video, numbered, write_video
 
 RIG = """cameras:
   front: {calibration: 'fisheye:190', size: [64, 48], forward_m: 3, source: drive/front.png}
@@ -48,6 +50,54 @@ def test_fisheye_footage_is_never_taken_for_a_panorama(make, name):
     for inherited in (None, View()):
         with pytest.raises(InputError, match=f"image circle.*--camera {name}:"):
             open_footage(path, inherited)
+
+
+def test_a_fade_from_black_hides_no_fisheye():
+    scene = dual_fisheye(panorama(), side=128)
+    with pytest.raises(InputError, match="two image circles"):
+        open_footage(write_video(Path("a.mp4"), [scene * 0, scene // 16, scene]), None)
+
+
+def test_separate_lenses_are_no_panorama_even_if_no_circle_shows():
+    paths = write_video(Path("a.mp4"), [numbered(0)], [numbered(1)]), counting_video(Path("a.insv"), 1)
+    for path in paths:
+        with pytest.raises(InputError, match=r"separate lenses.*--camera dual-fisheye"):
+            open_footage(path, None)
+
+
+@pytest.mark.parametrize(("width", "said"), [(1024, False), (700, True)])
+def test_a_wide_photo_is_told_from_a_panorama_by_its_seam(caplog, width, said):
+    turn = np.linspace(0, 2 * np.pi, 1024)
+    scene = (panorama() // 8 + 100 + 90 * np.cos(turn)[:, None]).astype(np.uint8)
+    open_footage(written("a.png", scene[: width // 2, :width]), None)
+    assert ("--camera raw" in caplog.text) == said
+
+
+@pytest.mark.parametrize("error_deg", [0, 2])
+def test_a_turned_rear_lens_is_reported(caplog, error_deg):
+    open_footage(written("a.png", dual_fisheye(panorama(), error_deg=(0, 0, error_deg))), camera="dual-fisheye:195")
+    assert ("camera fit" in caplog.text) == bool(error_deg)
+
+
+def test_names_describe_oblong_pixels_as_a_player_shows_them():
+    def squeezed(picture):
+        def tag(stream):
+            stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+        return write_video(Path("a.mp4"), [cv2.resize(picture, None, fx=0.75, fy=1)], prepare=tag)
+
+    sphere = open_footage(squeezed(panorama()[::4, ::4]))[1].camera.cameras[0].lens
+    assert (sphere.size, sphere.width_deg, sphere.top_deg) == ((192, 128), 360, 90)
+    lens = open_footage(squeezed(fisheye(panorama(), (200, 200))), camera="fisheye:180")[1].camera.cameras[0].lens
+    assert lens.project([[1, 0, 1], [0, 1, 1]])[0] == pytest.approx(np.array([[112, 99.5], [74.5, 149.5]]), abs=0.5)
+    with pytest.raises(InputError, match="two image circles"):
+        open_footage(squeezed(dual_fisheye(panorama(), side=128)))
+
+
+def test_an_empty_name_is_not_the_working_directory():
+    written("a.png", panorama())
+    with pytest.raises(InputError, match="empty"):
+        open_footage("")
 
 
 def test_a_typed_equirect_is_believed():

@@ -1,5 +1,7 @@
 """Small videos and images whose frames say which they are."""
 
+import struct
+import zlib
 from fractions import Fraction
 
 import av
@@ -52,6 +54,69 @@ def write_video(path, *streams, times_ms=None, gop=10, options=None, x264="", pr
 
 def counting_video(path, count, size=(64, 32), first=0, **settings):
     return write_video(path, [numbered(first + number, size) for number in range(count)], **settings)
+
+
+def write_planes(path, values, pix_fmt="yuv420p", codec="libx264", params=""):
+    """One 64×64 frame whose planes hold these three values. `params` are the encoder's own."""
+    planes = np.repeat(values, [4096, 1024, 1024]).astype("<u2" if "10" in pix_fmt else "u1")
+    frame = av.VideoFrame(64, 64, pix_fmt)
+    frame.pts = 0
+    for plane, part in zip(frame.planes, np.split(planes, [4096, 5120]), strict=True):
+        plane.update(np.full(plane.buffer_size // part.itemsize, part[0], part.dtype))
+    options = (
+        {"x265-params": f"log-level=none:pools=none:bframes=0:{params}"}
+        if codec == "libx265"
+        else {"x264-params": params}
+    )
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, width=64, height=64, pix_fmt=pix_fmt, options=options)
+        file.mux(stream.encode(frame) + stream.encode(None))
+    return path
+
+
+def _box(kind, *content):
+    return struct.pack(">I", 8 + sum(map(len, content))) + kind + b"".join(content)
+
+
+def tag_spherical(path, projection=b"equi", bounds=(0, 0, 0, 0)):
+    """Adds a box of Google's Spherical Video V2 to an MP4. `bounds` are shares: top, bottom, left and right."""
+    zero, data = bytes(4), bytearray(path.read_bytes())
+    details = struct.pack(">4I", *(int(share * 2**32) for share in bounds))
+    added = _box(
+        b"sv3d",
+        _box(b"svhd", zero, b"test\0"),
+        _box(b"proj", _box(b"prhd", zero * 4), _box(projection, zero, details)),
+    )
+    start = data.rindex(b"moov")
+    for kind in b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1":
+        start = data.index(kind, start)
+        (size,) = struct.unpack_from(">I", data, start - 4)
+        struct.pack_into(">I", data, start - 4, size + len(added))
+    end = start - 4 + size
+    path.write_bytes(data[:end] + added + data[end:])
+    return path
+
+
+def set_display_matrix(path, a, b, c, d):
+    """In an MP4's track header: a player shows the pixel (x, y) at (a x + c y, b x + d y)."""
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, *(each << 16 for each in (a, b, 0, c, d)))
+    path.write_bytes(data)
+    return path
+
+
+def claiming_size(path, width, height):
+    """Makes the header of a small PNG, JPEG or MP4 state another size."""
+    data = bytearray(path.read_bytes())
+    if path.suffix == ".png":
+        struct.pack_into(">2I", data, 16, width, height)
+        struct.pack_into(">I", data, 29, zlib.crc32(data[12:29]))
+    elif path.suffix == ".jpg":
+        struct.pack_into(">2H", data, data.index(b"\xff\xc0") + 5, height, width)
+    else:
+        struct.pack_into(">2H", data, data.rindex(b"avc1") + 28, width, height)
+    path.write_bytes(data)
+    return path
 
 
 def until_error(source):

@@ -138,6 +138,49 @@ def test_stray_ids_are_listed_with_the_way_out():
         read_labels(saved(np.array([[7, 24, 26, 255]], np.uint8)), CLASSES)
 
 
+@pytest.mark.parametrize("suffix", [".png", ".webp", ".tif"])
+def test_an_animation_or_a_stack_of_pages_is_not_cut_to_its_first(suffix):
+    path = saved(NOISE, f"a{suffix}", save_all=True, append_images=[Image.fromarray(~NOISE)])
+    with pytest.raises(InputError, match="several frames"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("format", ["TIFF", "MPO"])
+def test_a_preview_is_no_second_frame(format):
+    path = saved(NOISE, format=format, save_all=True, append_images=[Image.fromarray(NOISE[::2, ::2])])
+    assert read_image(path).shape == NOISE.shape
+
+
+def test_progressive_and_tall_pictures_read_as_in_opencv():
+    tall = np.tile(NOISE, (12, 1, 1))
+    for path in saved(tall, "a.jpg", progressive=True), saved(tall), saved(tall, "a.tif", compression="tiff_lzw"):
+        assert np.array_equal(read_image(path), cv2.imread(path))
+
+
+@pytest.mark.parametrize("pixels", [np.float32([[0.5]]), np.int32([[1 << 20]])])
+def test_pixels_of_other_depths_are_refused(pixels):
+    with pytest.raises(InputError, match="8 or 16 bits"):
+        read_image(saved(pixels, "a.tif"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp", ".ppm"])
+def test_a_corrupt_header_is_read_or_named(suffix):
+    path, random, refused = Path(saved(NOISE[:8, :8], f"a{suffix}")), np.random.default_rng(0), 0
+    whole = np.frombuffer(path.read_bytes(), np.uint8)
+    for _ in range(30):
+        content = whole.copy()
+        content[random.integers(60, size=3)] = random.integers(256, size=3)
+        path.write_bytes(content.tobytes())
+        for read in read_image, read_mask, lambda path: read_labels(path, CLASSES):
+            try:
+                read(path)
+            except InputError as error:
+                refused += 1
+                assert path.name in str(error)
+    assert refused
+
+
 def test_written_images_read_back():
     write_image("straße/é.png", NOISE)
     assert np.array_equal(np.asarray(Image.open("straße/é.png"))[..., ::-1], NOISE)

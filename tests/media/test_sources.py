@@ -38,6 +38,16 @@ def test_a_folder_as_people_have_it():
     assert open_source(folder).first().name == "Frame1"
 
 
+def test_formats_that_cameras_write_and_that_cannot_be_read_come_with_advice(caplog):
+    folder = folder_of("card", ["a.jpg"])
+    for name in "a.DNG", "b.HEIC", "c.heic", "GS01.360":
+        (folder / name).touch()
+    assert [frame.name for frame in open_source(folder)] == ["a"]
+    assert "skipping 2 .heic in" in caplog.text
+    with pytest.raises(InputError, match=r"GS01\.360.*export an equirectangular"):
+        open_source(folder / "GS01.360")
+
+
 def test_times_with_fractions_sort_as_numbers():
     source = open_source(folder_of("a", ["1700000000.05.png", "1700000000.25.png", "1700000000.5.png"]))
     assert [number_of(frame.image) for frame in source] == [0, 1, 2]

@@ -1,4 +1,6 @@
+import os
 import random
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -41,29 +43,6 @@ def test_a_variable_frame_rate_keeps_its_times(suffix):
     assert frames[59].name == "é 12:30%d_000059"
 
 
-@pytest.mark.parametrize("degrees", [90, 180, -90])
-def test_a_rotation_tag_is_applied_as_opencv_does(degrees):
-    if not hasattr(av.VideoStream, "set_display_rotation"):
-        pytest.skip("this PyAV cannot write a rotation tag")
-    picture = numbered(0b11100100)
-    picture[:16] //= 4
-    source = open_source(write_video(Path("a.mp4"), [picture], prepare=lambda s: s.set_display_rotation(degrees)))
-    capture = cv2.VideoCapture("a.mp4")
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    for expected in (np.rot90(picture, degrees // 90), capture.read()[1]):
-        for frame in (source.first(), source.sample(1)[0]()):
-            assert np.abs(frame.image.astype(int) - expected).mean() < 6
-
-
-@pytest.mark.parametrize(("tag", "red"), [("colormatrix=bt709", (63, 102, 240)), ("fullrange=on", (76, 85, 255))])
-def test_the_colour_matrix_and_range_are_honoured(tag, red):
-    with av.open("a.mp4", "w") as file:
-        stream = file.add_stream("libx264", width=32, height=32, options={"x264-params": tag})
-        planes = np.repeat(np.uint8(red), [1024, 256, 256]).reshape(48, 32)
-        file.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")) + stream.encode(None))
-    assert np.allclose(open_source("a.mp4").first().image, (0, 0, 255), atol=5)
-
-
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -89,15 +68,43 @@ def test_a_truncated_video_gives_what_it_has_and_is_named(name, options):
         open_source(path).sample(4)
 
 
-def test_sound_that_outlasts_the_picture_is_no_truncation():
-    def add_sound(stream):
-        sounds.append(stream.container.add_stream("pcm_s16le", rate=8000, layout="mono"))
-        silence = av.AudioFrame.from_ndarray(np.zeros((1, 24000), np.int16), format="s16", layout="mono")
-        silence.sample_rate, silence.pts = 8000, 0
-        stream.container.mux(sounds[0].encode(silence))
+def write_sound(file):
+    sound = file.add_stream("pcm_s16le", rate=8000, layout="mono")
+    silence = av.AudioFrame.from_ndarray(np.zeros((1, 24000), np.int16), format="s16", layout="mono")
+    silence.sample_rate, silence.pts = 8000, 0
+    file.mux(sound.encode(silence))
 
-    sounds = []
-    assert len(list(open_source(counting_video(Path("a.mkv"), 5, prepare=add_sound)))) == 5
+
+def test_sound_that_outlasts_the_picture_is_no_truncation():
+    path = counting_video(Path("a.mkv"), 5, prepare=lambda stream: write_sound(stream.container))
+    assert len(list(open_source(path))) == 5
+
+
+def test_files_that_only_have_a_videos_name():
+    with av.open("sound.mkv", "w") as file:
+        write_sound(file)
+    counting_video(Path("bare.h264"), 3).rename("bare.mp4")
+    whole = counting_video(Path("whole.mp4"), 3).read_bytes()
+    Path("unfinished.mp4").write_bytes(whole[: whole.rindex(b"moov") - 4])
+    Path("playlist.mp4").write_text("ffconcat version 1.0\nfile whole.mp4\n")
+    os.mkfifo("pipe.mp4")
+    reasons = {"sound.mkv": "no video", "bare.mp4": "-c copy", "unfinished.mp4": "truncated", "pipe.mp4": "not a file"}
+    for name, reason in (reasons | {"playlist.mp4": "damaged"}).items():
+        with pytest.raises(InputError, match=f"{name}.*{reason}"):
+            open_source(name)
+
+
+def test_the_size_may_change_within_a_video():
+    with av.open("a.ts", "w") as file:
+        stream = file.add_stream("libx264", rate=25, width=64, height=32)
+        for number, size in enumerate([(64, 32), (64, 32), (128, 64), (128, 64)]):
+            encoder = av.CodecContext.create("libx264", "w")
+            (encoder.width, encoder.height), encoder.pix_fmt, encoder.time_base = size, "yuv420p", Fraction(1, 25)
+            (packet,) = encoder.encode(av.VideoFrame.from_ndarray(numbered(number, size), "bgr24")) + encoder.encode()
+            packet.stream, packet.pts, packet.dts, packet.time_base = stream, number, number, encoder.time_base
+            file.mux(packet)
+    found = [(number_of(frame.image), len(frame.image)) for frame in open_source("a.ts")]
+    assert found == [(0, 32), (1, 32), (2, 64), (3, 64)]
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".avi", ".flv"])

@@ -107,6 +107,24 @@ def test_odd_and_differing_sizes_keep_their_colours_and_proportions():
     assert abs((second[300, :, 2] > 100).sum() - 722) <= 2
 
 
+def test_a_large_picture_is_shrunk_with_its_labels_to_what_players_decode():
+    labels = np.full((100, 8200), 255, np.uint8)
+    labels[:, 3000:] = 0
+    with OverlayWriter("a.mp4") as writer:
+        writer.write(frame(), np.zeros((100, 8200, 3), np.uint8), labels, [(255, 255, 255)])
+    image = open_source("a.mp4").first().image
+    assert image.shape == (34, 2734, 3)
+    assert (image[9, :, 0] < 64).sum() == 1000
+
+
+def test_the_video_keeps_the_shape_of_the_frames_pixels():
+    oblong = Frame("a", numbered(0), pixel_aspect=4 / 3)
+    with OverlayWriter("own.mp4") as own, OverlayWriter("stitched.mp4") as stitched:
+        own.write(oblong, oblong.image)
+        stitched.write(oblong, numbered(1))
+    assert [open_source(each.path).first().pixel_aspect for each in (own, stitched)] == [4 / 3, 1]
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 def test_a_video_that_was_never_closed_plays(suffix):
     encoder = VideoEncoder(Path(f"a{suffix}"))

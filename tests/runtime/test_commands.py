@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import edge_pano
+from edge_pano.cameras.loading import load_rig
+from tests.helpers.clips import write_video
+from tests.helpers.tiny import colour_scene
 
 
 def read(path):
@@ -36,6 +39,53 @@ def test_run_names_a_bad_file_and_loses_nothing_else(cli, panorama, tmp_path):
     (images / "1.png").write_bytes((images / "1.png").read_bytes()[:500])
     assert "1.png" in cli("run", panorama.bundle, images, "--labels", "ids", code=2).err
     assert sorted(path.name for path in (tmp_path / "ids").iterdir()) == ["0.png", "2.png"]
+
+
+def test_run_names_files_of_another_camera_and_goes_on(cli, panorama, tmp_path):
+    images = shutil.copytree(panorama.images, tmp_path / "images")
+    circles = colour_scene(load_rig("dual-fisheye:195", panorama.rig.size))[0]
+    cv2.imwrite(str(images / "0 circles.png"), circles)
+    cv2.imwrite(str(images / "0 photo.png"), read(images / "0.png")[:, :200])
+    write_video(images / "1 fade.mp4", [circles * 0, circles, circles])
+    message = cli("run", panorama.bundle, images, "--labels", "ids", code=2).err
+    assert "0 circles.png: the frames show two image circles" in message
+    assert "1 fade.mp4: the frames show two image circles" in message
+    assert "0 photo.png: the frames are 200×160" in message
+    assert sorted(path.stem for path in (tmp_path / "ids").iterdir()) == ["0", "1", "1 fade_000000", "2"]
+
+
+def test_a_video_is_refused_for_a_picture_before_any_is_written(cli, panorama, tmp_path):
+    video = write_video(tmp_path / "a.mkv", [read(panorama.images / "0.png")] * 3)  # it states no count
+    assert ".mp4" in cli("run", panorama.bundle, video, "--out", "a.jpg", code=2).err
+    assert not (tmp_path / "a.jpg").exists()
+
+
+@pytest.mark.parametrize("name", ["100%d.png", "12:30.png", "a#b=c.png", "$x [1].png", "caf\udce9.png"])
+def test_odd_names_go_in_and_out(cli, panorama, tmp_path, name):
+    shutil.copy(panorama.images / "0.png", name)
+    cli("run", panorama.bundle, name, "--labels", "12:30 %d", "--out", "12:30 %d.mp4")
+    assert [path.name for path in (tmp_path / "12:30 %d").iterdir()] == [name]
+    assert (tmp_path / "12:30 %d.mp4").stat().st_size
+
+
+def test_run_on_a_data_set_takes_all_its_pictures_and_no_masks(cli, panorama, tmp_path):
+    for split, name in ("val", "0.png"), ("test", "1.png"):
+        for kind, folder in ("images", panorama.images), ("labels", panorama.labels):
+            (tmp_path / "set" / split / kind).mkdir(parents=True)
+            shutil.copy(folder / name, tmp_path / "set" / split / kind)
+    cli("run", panorama.bundle, "set", "--labels", "ids")
+    assert sorted(path.name for path in (tmp_path / "ids").rglob("*")) == ["0.png", "1.png"]
+
+
+def test_a_rigs_overlay_is_a_grid(cli, vehicle, tmp_path):
+    frames = [vehicle.images / camera.name / "0.png" for camera in vehicle.rig.cameras]
+    pairs = [f"{camera.name}={frame}" for camera, frame in zip(vehicle.rig.cameras, frames, strict=True)]
+    cli("run", vehicle.bundle, *pairs, "--out", "o.png", "--labels", "ids")
+    colours = np.array([*edge_pano.Engine(vehicle.bundle, "cpu").classes.colours])[:, ::-1]
+    picture = np.hstack([read(frame) for frame in frames])
+    labels = np.hstack([read(tmp_path / "ids" / camera.name / "0.png") for camera in vehicle.rig.cameras])
+    seen = labels != 255
+    assert np.allclose(read(tmp_path / "o.png")[seen], (picture[seen] + colours[labels[seen]]) / 2, atol=1)
 
 
 def test_run_names_missing_input(cli, panorama):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from edge_pano import Engine, InputError
-from edge_pano.cameras.loading import load_rig
+from edge_pano.cameras.loading import load_camera, load_rig
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.media.frame import Frame
 from edge_pano.runtime import lanes
@@ -105,6 +105,25 @@ def test_plans_are_reused_and_bounded(panorama, monkeypatch):
 def test_bad_frames_are_input_errors(panorama, frame):
     with Engine(panorama.bundle, "cpu") as engine, pytest.raises(InputError):
         engine.segment(frame)
+
+
+def test_bgrx_grey_and_sixteen_bits_give_the_labels_of_bgr(panorama):
+    image = colour_scene(panorama.rig)[0]
+    with Engine(panorama.bundle, "cpu") as engine:
+        for other in np.dstack([image, image[..., 0]]), image.astype(np.uint16) * 257:
+            assert np.array_equal(engine.segment(other).labels, engine.segment(image).labels)
+        assert np.array_equal(engine.segment(image[..., 0]).labels, engine.segment(image[..., [0, 0, 0]]).labels)
+        with pytest.raises(InputError, match="use segment"):
+            engine.stream(image)
+
+
+def test_the_black_that_a_calibration_takes_for_the_scene_has_no_class(panorama):
+    image, truth = colour_scene(load_rig("fisheye:180", (200, 200)))
+    endless = load_camera("fisheye:180", (200, 200)).replace(fov_deg=None)
+    with Engine(panorama.bundle, "cpu", camera=endless) as engine:
+        assert ((engine.segment(image).labels == 255) == (truth == 255)).mean() > 0.97
+    with Engine(panorama.bundle, "cpu", camera=endless, mask="none") as engine:
+        assert (engine.segment(image).labels == 255).mean() < 0.01
 
 
 def test_a_fisheye_is_never_taken_for_a_panorama(panorama):
