@@ -36,14 +36,10 @@ def how_to_add(extra: str) -> str:
 
 
 def _requirements(extra: str) -> list[Requirement]:
-    """Those that apply to this machine. A checkout that was never installed has none."""
+    """A checkout that was never installed has none."""
     found = next(iter(metadata.distributions(name="edge-pano")), None)
     stated = map(Requirement, (found and found.requires) or [])
-    return [
-        each
-        for each in stated
-        if each.marker and each.marker.evaluate({"extra": extra}) and not each.marker.evaluate({"extra": ""})
-    ]
+    return [each for each in stated if f'extra == "{extra}"' in str(each.marker)]
 
 
 def _lacking(extra: str) -> list[Requirement]:

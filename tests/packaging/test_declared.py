@@ -1,0 +1,40 @@
+"""What the package says of itself, against its source."""
+
+import ast
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+import edge_pano
+
+PACKAGE = Path(edge_pano.__file__).parent
+NOT_BY_RECORD = {"cv2": ["opencv-python-headless"], "openvino": ["openvino"], "pycuda": ["pycuda"]}
+NOT_BY_RECORD["tensorrt"] = ["tensorrt"]
+
+
+def imports(path):
+    """(module, name) for each import, wherever it stands."""
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((node.module, alias.name) for alias in node.names)
+
+
+def test_every_imported_package_is_declared_and_every_declared_one_imported():
+    declared = {
+        canonicalize_name(Requirement(line).name) for line in metadata.requires("edge-pano") if "'test'" not in line
+    }
+    modules = {module.partition(".")[0] for path in PACKAGE.rglob("*.py") for module, _ in imports(path)}
+    packages = metadata.packages_distributions() | NOT_BY_RECORD  # which this machine may lack, or have by another name
+    outside = modules - sys.stdlib_module_names - {"edge_pano"}
+    assert {canonicalize_name(packages[module][0]) for module in outside} == declared
+
+
+def test_a_type_checker_is_shown_the_objects_that_are_imported_lazily():
+    shown = {name: module for module, name in imports(PACKAGE / "__init__.py") if name in edge_pano.__all__}
+    assert shown == {name: getattr(edge_pano, name).__module__ for name in edge_pano.__all__}
+    assert set(edge_pano.__all__) <= set(dir(edge_pano))
