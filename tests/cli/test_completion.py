@@ -95,7 +95,7 @@ def test_tab_completes_in_a_real_shell(shell, tmp_path):
     with subprocess.Popen(["setsid", "--ctty", shell, "-i"], env=environment, **pipes) as process:
         try:
             if shell == "zsh":  # its first Tab only loads typer's script
-                os.write(terminal, b"edge-pano x\t\x15")
+                os.write(terminal, b"edge-pano --version \t\n")
             for typed, expected in TYPED.items():  # Ctrl-A goes to the line's start, where a command then prints it
                 os.write(terminal, b"printf '%s=\\n' ready\n")
                 read_until(terminal, "ready=")
