@@ -57,7 +57,7 @@ def stretch_between(views: Rig, output: Rig, band_deg: Band | None) -> Stretch |
     """If both are one upright graticule, a column's source does not depend on its row. Else None."""
     (view, *other_views), (target, *other_targets) = views.cameras, output.cameras
     lenses = view.lens, target.lens
-    if other_views or other_targets or not (view.upright and target.upright):
+    if other_views or other_targets or any(target.origin) or not (view.upright and target.upright):
         return None
     if not (isinstance(lenses[0], Graticule) and isinstance(lenses[1], Graticule)):
         return None

@@ -145,6 +145,15 @@ def test_the_seam_leaves_no_line_and_cuts_no_object(projection, yaw):
     assert (labels == 2).sum() == pytest.approx(1600, rel=0.06)
 
 
+@pytest.mark.parametrize("camera", ["equirect", "fisheye:190"])
+def test_one_camera_may_fill_only_a_part_of_the_frame(camera):
+    whole = plan_for(camera, pixels_per_degree=0.6)
+    plan = Plan(Rig(cameras=[whole.rig.cameras[0].replace(origin=(31, 7))]), whole.view)
+    canvas, truth = colour_scene(plan.rig)
+    labels = by_colour(plan, canvas)
+    assert (labels == truth).mean() > 0.95 and (labels[:7] == 255).all() and (labels[:, :31] == 255).all()
+
+
 def test_a_mask_gives_255():
     mask = np.zeros((50, 100), bool)
     mask[35:, 20:60] = True
