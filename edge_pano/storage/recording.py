@@ -26,7 +26,7 @@ class Entry(Value):
     aspects: dict[CameraName, PositiveFloat]  # width over height
     sha256: dict[CameraName, str]
     jpeg_bytes: NonNegativeInt
-    signature: str  # base64 of float16
+    signature: str = Field(pattern=r"^([A-Za-z0-9+/]{8})+$")  # base64 of float16, three for each pixel
 
     @classmethod
     def of(cls, number: int, jpegs: Mapping[str, bytes], aspects: dict[str, float], signature: bytes) -> "Entry":
@@ -54,12 +54,14 @@ class Recording:
     def __init__(self, folder: Path) -> None:
         self.folder, self._ledger = folder, folder / ".recorder"
         self._budget = self._ledger / "budget.json"
-        self._ledger.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self._ledger / "lock", timeout=0, thread_local=False)
         try:
+            self._ledger.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
         except Timeout:
             raise InputError(f"another run is recording into {folder}; give each its own folder") from None
+        except OSError as error:
+            raise InputError(f"cannot record into {folder}: {error.strerror}; expected a folder to write in") from None
 
     def read(self) -> list[Entry]:
         """The oldest first. What a power cut left half written, or the user half deleted, is cleared away."""

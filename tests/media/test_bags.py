@@ -1,5 +1,6 @@
 """Bags as rosbags writes them, in each of ROS's three containers."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -182,6 +183,16 @@ def test_no_damage_ends_in_anything_but_a_message(tmp_path, name):
             except InputError:
                 refused += 1
     assert refused
+
+
+def test_odd_paths(tmp_path):
+    counting_bag(tmp_path / "a.sqlite", 2).rename("50%41 #1? é")
+    assert len(list(open_source("50%41 #1? é"))) == 2
+    next(counting_bag(tmp_path / "b.in-mcap", 2).glob("*.mcap")).rename("B.MCAP")
+    assert open_source("B.MCAP").count == 2
+    os.mkfifo("pipe.bag")
+    with pytest.raises(InputError, match="not a file"):
+        open_source("pipe.bag")
 
 
 def test_several_topics_need_a_choice(tmp_path):

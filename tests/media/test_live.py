@@ -394,6 +394,7 @@ def test_frames_past_the_limit_are_refused_undecoded(kind, tmp_path):
         ("theta:8K", "theta:2K or theta:4K"),
         ("csi:front", "sensor's number"),
         ("jetson:a:Zq@nothing.mp4", "names no file"),
+        ("jetson:~no_such_user/a.mp4", "names no file"),
         ("rstp://a:Zq@127.0.0.1/x", "expected rtsp"),
         ("rtsp://a:Zq", "cannot tell the host"),
         ("/dev/video0#big", "1920x960"),

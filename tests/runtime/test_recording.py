@@ -1,4 +1,5 @@
 import errno
+import json
 import threading
 
 import cv2
@@ -162,7 +163,19 @@ def test_a_full_disk_is_reported_once_and_survived(tmp_path, monkeypatch, caplog
         record(tmp_path, [scene(3)], None)
 
 
+@pytest.mark.parametrize("edit", [{"signature": "A"}, {"sha256": {"..": ""}}, {"aspects": {"": 0}}])
+def test_an_edited_entry_is_left_alone_and_the_rest_count(tmp_path, caplog, edit):
+    record(tmp_path, map(scene, range(3)))
+    entry = min(tmp_path.glob(".recorder/0*.json"))
+    entry.write_text(json.dumps(json.loads(entry.read_text()) | edit))
+    assert record(tmp_path, [scene(3)]) == 3
+    assert places(tmp_path) == [0, 1, 2, 3] and "is left where it is" in caplog.text
+
+
 def test_refusals(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="expected a folder"):
+        Recorder(tmp_path / "file", PLENTY)
     with pytest.raises(InputError, match="more than 0"):
         Recorder(tmp_path / "none", 0)
     assert not (tmp_path / "none").exists()

@@ -71,6 +71,7 @@ def _compressed(message: Any) -> np.ndarray:
     """image_transport's format reads 'rgb8; jpeg compressed bgr8': the original, and then what was encoded."""
     original, _, encoded = message.format.lower().rpartition(";")
     image = decode_picture(bytes(message.data), f"its '{message.format:.40}' data")
-    if original.startswith("bayer") and not re.search("bgr|rgb", encoded):  # the mosaic itself, as a grey picture
-        return cv2.cvtColor(image[..., 0], _layout(original.strip())[1])
+    is_mosaic = original.startswith("bayer") and not re.search("bgr|rgb", encoded)  # stored as a grey picture
+    if is_mosaic and (conversion := _layout(original.strip())[1]) is not None:
+        return cv2.cvtColor(image[..., 0], conversion)
     return cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if "compressed rgb" in encoded else image

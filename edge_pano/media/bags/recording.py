@@ -1,9 +1,11 @@
 """A bag on disk: its topics, and their messages."""
 
+import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from edge_pano.common.errors import InputError
@@ -12,6 +14,7 @@ from edge_pano.common.values import printable, unknown
 from edge_pano.media.bags.messages import COMPRESSED, INFO, RAW, stamp_of
 
 SUFFIXES = (".bag", ".mcap", ".db3")
+_URI_MARK = re.compile(r"[#?]|%[\da-fA-F]{2}")
 
 
 class Entry(NamedTuple):
@@ -55,6 +58,18 @@ def damaged(path: Path, reason: str) -> InputError:
     )
 
 
+@contextmanager
+def _plainly_named(path: Path) -> Iterator[Path]:
+    """Through a link if need be: rosbags puts a path in SQLite's URI as it is, and knows suffixes in lower case."""
+    suffix = "" if path.is_dir() else path.suffix
+    if suffix == suffix.lower() and not _URI_MARK.search(str(path)):
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        (link := Path(folder, f"bag{suffix.lower()}")).symlink_to(path.absolute())
+        yield link
+
+
 @cache
 def _deserialiser(is_ros1: bool) -> Callable[[bytes, str], Any]:
     """These messages have never changed. The bag's own definitions are not read: any topic's might be refused."""
@@ -69,6 +84,11 @@ class Recording:
     def __init__(self, path: Path) -> None:
         require_extra("bags", "reading a ROS bag")
         self.path, self.files = path, _parts(path) if path.is_dir() else [path]
+        for file in self.files:
+            if not file.is_file():  # reading a pipe would never end
+                raise InputError(f"{file} is not a file; expected a ROS bag")
+            if file != path and file.suffix == ".db3" and _URI_MARK.search(file.name):
+                raise InputError(f"{file} has a #, ? or % in its name; give the .db3 files, not their folder")
         self._is_ros1 = path.suffix.lower() == ".bag" and not path.is_dir()
         with self.opened() as reader:
             self.end_ns = reader.end_time
@@ -79,7 +99,8 @@ class Recording:
     def opened(self) -> Iterator[Any]:
         from rosbags import rosbag1, rosbag2
 
-        with blaming(self.path), (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(self.path) as reader:
+        kind = rosbag1.Reader if self._is_ros1 else rosbag2.Reader
+        with _plainly_named(self.path) as path, blaming(self.path), kind(path) as reader:
             yield reader
 
     def entries(self, reader: Any, topic: str, start_ns: int | None = None) -> Generator[Entry, None, None]:

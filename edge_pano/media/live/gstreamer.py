@@ -42,7 +42,7 @@ class GStreamerFeed(Feed):
     def parse(cls, pipeline: str) -> "GStreamerFeed":
         """As it is typed for gst-launch or for OpenCV, whose appsink is left out."""
         try:
-            words = shlex.split(re.sub(r"!\s*appsink\b[^!]*$|\\\r?\n", " ", pipeline.removeprefix("gst:")))
+            words = shlex.split(re.sub(r"^(?i:gst:)|!\s*appsink\b[^!]*$|\\\r?\n", " ", pipeline))
         except ValueError:
             raise InputError("the GStreamer pipeline has a quote that is not closed") from None
         if not words or not (element := re.match(r"[\w-]+", words[0])):

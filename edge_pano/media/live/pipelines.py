@@ -1,5 +1,6 @@
 """Ready GStreamer pipelines: a Jetson's hardware decoder, its CSI cameras, and a Ricoh Theta over USB."""
 
+import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -22,7 +23,7 @@ def jetson(target: str) -> GStreamerFeed:
         name, location = str(url), f"location={url.full}"
         rtsp = ["rtspsrc", location, "latency=0", "protocols=tcp", "!", "application/x-rtp,media=video"]
         source = rtsp if url.scheme.startswith("rtsp") else ["souphttpsrc", location, "is-live=true"]
-    elif (file := Path(target).expanduser()).is_file():
+    elif (file := Path(os.path.expanduser(target))).is_file():  # noqa: PTH111 (pathlib's raises for ~nobody)
         name, source = file.name, ["giosrc", f"location={file.absolute().as_uri()}"]
     else:
         raise InputError(f"jetson:{without_secrets(target)} names no file; expected jetson:FILE or jetson:URL")

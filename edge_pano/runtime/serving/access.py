@@ -15,7 +15,7 @@ from edge_pano.common.errors import InputError
 
 TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,512}")
 LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
-MAKE_TOKEN = "export EDGE_PANO_TOKEN=$(openssl rand -hex 16)"
+MAKE_TOKEN = "set EDGE_PANO_TOKEN to what `openssl rand -hex 16` prints"
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -28,7 +28,7 @@ HEADERS = {
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
     if token and not TOKEN.fullmatch(token):
-        raise InputError(f"the token must be 16 to 512 letters, digits or ._~+/=-; this makes one: {MAKE_TOKEN}")
+        raise InputError(f"the token must be 16 to 512 letters, digits or ._~+/=-; {MAKE_TOKEN}")
     if not 0 <= port <= 65535:
         raise InputError(f"--port is {port}; expected 1 to 65535, or 0 for any that is free")
     try:
@@ -36,7 +36,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     except (OSError, UnicodeError):
         raise InputError(f"--host is '{host}'; expected an address of this machine, or 0.0.0.0 for all") from None
     if not token and not ipaddress.ip_address(address[0]).is_loopback:
-        raise InputError(f"other machines can reach --host {host}, so it needs a token; this makes one: {MAKE_TOKEN}")
+        raise InputError(f"other machines can reach --host {host}, so it needs a token; {MAKE_TOKEN}")
     try:
         return socket.create_server(address, family=family)
     except OSError as error:

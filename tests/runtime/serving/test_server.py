@@ -213,6 +213,10 @@ def test_an_unsafe_address_is_refused_before_it_is_bound(monkeypatch, host, port
         access.check_address(host, port, token)
 
 
+def test_the_advice_on_tokens_is_not_taken_for_a_secret(cli):
+    assert "`openssl rand -hex 16`" in cli("run", "no-bundle", "no-source", "--serve", "--token", "short", code=2).err
+
+
 def test_a_port_in_use_is_named_before_the_bundle_is_read(url, cli):
     port = urlsplit(url).port
     assert str(port) in cli("run", "no-bundle", "no-source", "--serve", "--port", port, code=2).err
