@@ -5,18 +5,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge_pano.common.errors import InputError
+from edge_pano.common.extras import require_extra
 from edge_pano.evaluation.datasets.finding import find_dataset, require_dataset
 from edge_pano.evaluation.datasets.naming import classes_named
 from edge_pano.evaluation.scoring import Labels, Scores, score
 from edge_pano.geometry.plan import Plan
 from edge_pano.media.frame import Frame
 from edge_pano.media.sources import Source
+from edge_pano.models.kinds import kind_of
 from edge_pano.runtime.engine import Engine
 from edge_pano.runtime.lanes import Lanes
 from edge_pano.runtime.pipeline import CpuPipeline
 from edge_pano.runtime.result import Result
 from edge_pano.runtime.setup import Paths, Setup
-from edge_pano.storage.bundle import MANIFEST, NETWORKS, Bundle
+from edge_pano.storage.bundle import Bundle, is_bundle
 from edge_pano.storage.classes import Classes
 
 if TYPE_CHECKING:
@@ -40,14 +42,14 @@ def evaluate(
     """
     protocol = classes_named(classes) if classes else None
     options: dict[str, Any] = {"ids": ids, "protocol": protocol, "report": Path(report) if report else None}
-    if isinstance(bundle_or_model, Bundle) or any(
-        Path(bundle_or_model, name).exists() for name in (MANIFEST, NETWORKS["fp32"])
-    ):
+    if isinstance(bundle_or_model, Bundle) or is_bundle(bundle_or_model):
         with Engine(bundle_or_model, backend, **view) as engine:
             source, engine.setup, labels = open_scored(engine.setup, images, labels)
             return _score(engine.segment, source, engine.setup, labels, engine.classes, **options)
+    kind_of(bundle_or_model)
     if backend:
         raise InputError(f"--backend is for bundles, and {bundle_or_model} is not one; drop it, or export the model")
+    require_extra("adapt", f"scoring {bundle_or_model}, which is not a bundle,")
     opened = open_scored(Setup.of_model(bundle_or_model).changed(**view), images, labels)
     import torch
 

@@ -1,7 +1,5 @@
 """`export`: from a model to a checked bundle."""
 
-import re
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,17 +9,15 @@ from onnx import ModelProto
 
 from edge_pano.cameras.street import render_street
 from edge_pano.common.console import log
-from edge_pano.common.errors import InputError
 from edge_pano.common.values import Config
-from edge_pano.exporting.calibration import calibrate, without_masked
 from edge_pano.exporting.checking import Checked, Checker
-from edge_pano.exporting.half import half_layers, to_half
+from edge_pano.exporting.lowering import lower
 from edge_pano.exporting.material import Canvas, Material, gather_material
-from edge_pano.exporting.quantising import int8_layers, quantise_for_cpu, quantise_for_tensorrt, round_once
 from edge_pano.exporting.settings import Settings, gather_settings
 from edge_pano.exporting.tracing import trace
 from edge_pano.fusing.sharing import without_weights
 from edge_pano.media.images import read_image, write_image
+from edge_pano.models.kinds import kind_of, short_name
 from edge_pano.models.loading import load_model
 from edge_pano.runtime.backends import BACKENDS, open_backend
 from edge_pano.runtime.pipeline import network_batch
@@ -33,7 +29,6 @@ from edge_pano.storage.manifest import Digest, write_manifest
 from edge_pano.storage.run import Run
 
 RENDERED_FRAMES = 3
-FP16_CALIBRATION_FRAMES = 3  # it only needs the order of magnitude
 
 
 def export(
@@ -56,7 +51,8 @@ def export(
     if model is None:
         model = Run.last().folder
         log.info("exporting the last run, %s", model)
-    name = Path(re.sub(r"\.py:\w+$", "", str(model))).resolve().name
+    kind_of(model)
+    name = short_name(model)
     folder = settings.out or unused_name(Path("engines", name))
     require_unused(folder)
     run = Run(model).read_finished() if Run(model).exists else None
@@ -75,6 +71,7 @@ def export(
 
 def _fill(folder: Path, model: str | Path, settings: Settings, material: Material, origin: dict[str, Any]) -> None:
     plan, segmenter = material.plan, load_model(model)
+    segmenter.require_exportable()
     rendered = settings.synthetic_references or not material.checks
     references = _write_references(folder, material, rendered)
     log.info("exporting for %d×%d frames", *plan.rig.size)
@@ -85,7 +82,7 @@ def _fill(folder: Path, model: str | Path, settings: Settings, material: Materia
     checker = Checker(traced.network, plan, classes, sets)
     for index, (_, labels) in enumerate(checker.sets[-1]):
         write_image(folder / bundle.reference_names(index)[1], labels)
-    graphs = _lower(traced.network, checker, settings, material.calibration or references)
+    graphs = lower(traced.network, checker, settings, material.calibration or references)
 
     _write_graphs(folder, traced.network, graphs, settings)
     if material.mask is not None:
@@ -128,45 +125,3 @@ def _write_references(folder: Path, material: Material, rendered: bool) -> list[
         write_image(path := folder / bundle.reference_names(index)[0], canvas)
         references.append(partial(read_image, path))
     return references
-
-
-def _lower(network: ModelProto, checker: Checker, settings: Settings, frames: list[Canvas]) -> dict[str, Checked]:
-    """The checked networks of the chosen precision, by file name. An INT8 bundle also gets FP16 to fall back on."""
-    if settings.precision == "fp32":
-        return {bundle.NETWORKS["fp32"]: checker.lowest("fp32-tensorrt", [], lambda _: network, checker.for_tensorrt)}
-    plan, int8 = checker.plan, settings.precision == "int8"
-    frames = frames if int8 else frames[:FP16_CALIBRATION_FRAMES]
-    log.info("calibrating on %d frames", len(frames))
-    spared = _named(network, settings.keep_float)
-    layers = [layer for layer in int8_layers(network) if int8 and layer not in spared]
-    calibration = calibrate(network, layers, (without_masked(network_batch(plan, read()), plan) for read in frames))
-
-    graphs: dict[str, Checked] = {}
-    if settings.compact:
-        rounding = partial(round_once, network, calibration)
-        rounded = checker.lowest("rounded-weights", layers, lambda some: rounding(some)[0], checker.for_cpu)
-        layers = [layer for layer in layers if layer not in rounded.agreement.kept_float]
-        graphs[bundle.NETWORKS["fp32"]], (network, calibration) = rounded, rounding(layers)
-
-    halved = [layer for layer in half_layers(network, calibration.ranges) if layer not in spared]
-    fp16 = checker.lowest("fp16-tensorrt", halved, partial(to_half, network), checker.for_tensorrt)
-    graphs[bundle.NETWORKS["fp16"]] = fp16
-    if int8:
-        half = set(halved) - set(fp16.agreement.kept_float)
-
-        def for_tensorrt(layers: Collection[str]) -> ModelProto:
-            return to_half(quantise_for_tensorrt(network, calibration, layers, half), half)
-
-        for_cpu, fitting = partial(quantise_for_cpu, network, calibration), [layer for layer in layers if layer in half]
-        graphs[bundle.NETWORKS["int8"]] = checker.lowest("int8-tensorrt", fitting, for_tensorrt, checker.for_tensorrt)
-        graphs[bundle.CPU_INT8_NETWORK] = checker.lowest("int8-cpu", layers, for_cpu, checker.for_cpu)
-    return graphs
-
-
-def _named(network: ModelProto, parts: Collection[str]) -> set[str]:
-    names = [node.name for node in network.graph.node]
-    for part in parts:
-        if not any(part in name for name in names):
-            example = next(iter(int8_layers(network)), names[-1])
-            raise InputError(f"keep_float: no layer has '{part}' in its name; the names are like '{example}'")
-    return {name for name in names if any(part in name for part in parts)}

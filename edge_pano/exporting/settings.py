@@ -25,16 +25,6 @@ class Settings(Value):
     synthetic_references: bool = False
     compact: bool = False
 
-    @field_validator("size", mode="before")
-    @classmethod
-    def _split(cls, size: object) -> object:
-        if not isinstance(size, str):
-            return size
-        sides = size.lower().replace("×", "x").split("x")
-        if len(sides) != 2:
-            raise ValueError("expected WIDTHxHEIGHT, as in 3840x1920")
-        return sides
-
     @field_validator("calibrate_on", "keep_float", mode="before")
     @classmethod
     def _one_or_many(cls, value: object) -> object:

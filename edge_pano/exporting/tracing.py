@@ -1,4 +1,4 @@
-"""From a torch model to the float ONNX network that every other graph is made from."""
+"""From a model to the float ONNX network that every other graph is made from."""
 
 import io
 import warnings
@@ -9,18 +9,19 @@ from unittest import mock
 import numpy as np
 import onnx
 import torch
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper
 from torch import Tensor, nn
 
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
+from edge_pano.exporting.standardising import at_our_opset, before_enlarging, folded, tidy
 from edge_pano.exporting.stem import add_stem
-from edge_pano.fusing.graphs import OPSET, Writer, attribute, constants, inferred
+from edge_pano.fusing.fuse import LOGITS
+from edge_pano.fusing.graphs import OPSET
 from edge_pano.fusing.sessions import DYNAMIC_SIDES, OnnxNetwork
 from edge_pano.geometry.views import STRIDE
-from edge_pano.models.segmenter import Segmenter, as_batch
+from edge_pano.models.segmenter import NORMALISED, WAY_OUT, Segmenter, as_batch
 
-NORMALISED, LOGITS = "normalised", "logits"
 TRACED_SHAPE, SECOND_SHAPE = (2, 128, 192), (3, 160, 96)
 TOLERANCE = 2e-3  # of the largest logit
 
@@ -36,20 +37,20 @@ def torch_network(segmenter: Segmenter) -> Callable[[np.ndarray], np.ndarray]:
 
     @torch.no_grad()
     def network(batch: np.ndarray) -> np.ndarray:
+        size = f"{batch.shape[2]}×{batch.shape[1]}"
         views = (as_batch(view[None], segmenter.mean.device) for view in batch)
         try:
             logits = np.concatenate([segmenter(view).logits.float().cpu().numpy() for view in views])
-        except torch.cuda.OutOfMemoryError:
+        except (torch.cuda.OutOfMemoryError, InputError):
             raise
         except (RuntimeError, ValueError) as error:
             raise InputError(
-                f"the model fails on {batch.shape[2]}×{batch.shape[1]} pixels ({error}); expected one that takes any "
+                f"the model fails on {size} pixels ({error}); expected one that takes any "
                 f"sides that are multiples of {STRIDE}"
             ) from error
-        (height, width), stride = batch.shape[1:3], batch.shape[1] // logits.shape[2]
-        if not stride or STRIDE % stride or logits.shape[2:] != (height // stride, width // stride):
+        if not _stride(batch, logits):
             raise InputError(
-                f"the model turns {width}×{height} pixels into {logits.shape[3]}×{logits.shape[2]} logits; expected "
+                f"the model turns {size} pixels into {logits.shape[3]}×{logits.shape[2]} logits; expected "
                 f"the same size, or 1/2, 1/4, ... 1/{STRIDE} of it. Resize them in the model's forward."
             )
         return logits
@@ -59,33 +60,46 @@ def torch_network(segmenter: Segmenter) -> Callable[[np.ndarray], np.ndarray]:
 
 def trace(segmenter: Segmenter, batch: np.ndarray) -> Traced:
     """For any shape where the model allows it, else for that of `batch`, a real one on which it is also checked."""
-    reference = torch_network(segmenter)
-    expected = reference(batch)
-    if not np.isfinite(expected).all():
+    segmenter.require_exportable()
+    reference, shape = torch_network(segmenter), (len(batch), batch.shape[1], batch.shape[2])
+    if not np.isfinite(expected := reference(batch)).all():
         raise InputError("the model gives NaN or infinite logits; its weights are damaged")
-    stride, shape = batch.shape[1] // expected.shape[2], (len(batch), batch.shape[1], batch.shape[2])
     try:
-        network = _export(segmenter, TRACED_SHAPE, dynamic=True)
         other = np.random.default_rng(0).integers(0, 256, (*SECOND_SHAPE, 3), np.uint8)
-        _require_match(network, [(other, reference(other)), (batch, expected)])
-        return Traced(network, stride, None)
+        return Traced(*_checked(_export(segmenter, None), [(other, reference(other)), (batch, expected)]), None)
     except Exception as error:  # the model's own code, torch and ONNX Runtime each raise their own kinds
         log.debug("no export for any shape: %s", error)
     try:
-        network = _export(segmenter, shape, dynamic=False)
-        _require_match(network, [(batch, expected)])
+        network, stride = _checked(_export(segmenter, shape), [(batch, expected)])
     except Exception as error:
-        raise EdgePanoError(f"the model cannot be exported to ONNX: {str(error).splitlines()[0]}") from error
+        reason = str(error).strip().partition("\n")[0]
+        raise EdgePanoError(f"the model cannot be exported ({reason:.400}). {WAY_OUT}") from error
     log.warning("this model exports at one shape only, so the bundle will refuse other cameras and views")
     return Traced(network, stride, shape)
 
 
-def _require_match(model: ModelProto, cases: list[tuple[np.ndarray, np.ndarray]]) -> None:
-    network = OnnxNetwork(model.SerializeToString())
-    for batch, expected in cases:
-        logits = network(batch)
-        if logits.shape != expected.shape or not np.abs(logits - expected).max() <= TOLERANCE * np.abs(expected).max():
-            raise ValueError("the exported graph does not compute what the model does")
+def _checked(whole: ModelProto, cases: list[tuple[np.ndarray, np.ndarray]]) -> tuple[ModelProto, int]:
+    """The shortest graph whose logits, once enlarged, are the expected ones; and its stride."""
+    for model in filter(None, (before_enlarging(whole), whole)):
+        network = OnnxNetwork(model.SerializeToString())
+        strides = {_matching_stride(batch, network(batch), expected) for batch, expected in cases}
+        if len(strides) == 1 and (stride := strides.pop()):
+            return model, stride
+    raise ValueError("the exported graph does not compute what the model does")
+
+
+def _matching_stride(batch: np.ndarray, logits: np.ndarray, expected: np.ndarray) -> int | None:
+    if logits.shape[:2] != expected.shape[:2] or not (stride := _stride(batch, logits)):
+        return None
+    enlarged = nn.functional.interpolate(torch.from_numpy(logits), expected.shape[2:], mode="bilinear")
+    error = enlarged.sub_(torch.from_numpy(expected)).abs_().max()
+    return stride if error <= TOLERANCE * np.abs(expected).max() else None
+
+
+def _stride(batch: np.ndarray, logits: np.ndarray) -> int | None:
+    stride = batch.shape[1] // logits.shape[2]
+    fits = stride and STRIDE % stride == 0 and tuple(stride * side for side in logits.shape[2:]) == batch.shape[1:3]
+    return stride if fits else None
 
 
 class _Logits(nn.Module):
@@ -114,49 +128,37 @@ def _adaptive_average(maps: Tensor, output_size: Any) -> Tensor:
     return maps if rows is None else (maps.transpose(2, 3) @ _bins(maps.shape[2], rows).T).transpose(2, 3)
 
 
-def _export(segmenter: Segmenter, shape: tuple[int, int, int], dynamic: bool) -> ModelProto:
-    file, axes = io.BytesIO(), dict(zip((0, 2, 3), DYNAMIC_SIDES, strict=True))
-    pooling = mock.patch.object(nn.functional, "adaptive_avg_pool2d", _adaptive_average)
-    with pooling, torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracer's doubts; the result is checked instead
-        torch.onnx.export(
-            _Logits(segmenter).eval(),
-            (torch.zeros(shape[0], 3, *shape[1:]),),
-            file,  # type: ignore[arg-type]
-            input_names=[NORMALISED],
-            output_names=[LOGITS],
-            dynamic_axes={NORMALISED: axes} if dynamic else None,
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(file.getvalue())
-    if any(node.op_type in ("If", "Loop") for node in model.graph.node):
-        raise ValueError("it branches or loops as it runs")
-    _tidy(model)
+def _export(segmenter: Segmenter, shape: tuple[int, int, int] | None) -> ModelProto:
+    """For one shape of batch, or for any."""
+    views, height, width = shape or DYNAMIC_SIDES
+    given = helper.make_tensor_value_info(NORMALISED, TensorProto.FLOAT, (views, 3, height, width))
+    gives = helper.make_tensor_value_info(LOGITS, TensorProto.FLOAT, [None] * 4)
+    own = segmenter.graph()
+    model = own or _traced(segmenter, shape)
+    model.graph.input[0].CopyFrom(given)
+    model.graph.output[0].CopyFrom(gives)
+    if own:
+        model = folded(at_our_opset(model))
+        model.graph.output[0].CopyFrom(gives)
+    tidy(model)
     add_stem(model, segmenter.mean.numpy(), segmenter.std.numpy())
-    del model.graph.output[:]
-    model.graph.output.append(helper.make_tensor_value_info(LOGITS, TensorProto.FLOAT, [None] * 4))
     return model
 
 
-def _tidy(model: ModelProto) -> None:
-    """Make all constants initialisers, and BatchNorm that follows no convolution a product and a sum."""
-    graph, add = model.graph, Writer(model.graph, "norm")
-    values, tensors = constants(graph), inferred(model)
-    aliases: dict[str, str] = {}
-    for index, node in enumerate(graph.node):
-        node.name = node.name.lstrip("/") + f"#{index}"
-        node.input[:] = [aliases.get(name, name) for name in node.input]
-        if node.op_type == "Constant":
-            values[node.output[0]] = numpy_helper.to_array(attribute(node, "value"))
-            graph.initializer.append(numpy_helper.from_array(values[node.output[0]], node.output[0]))
-        elif node.op_type == "Identity" and node.output[0] != LOGITS:
-            aliases[node.output[0]] = node.input[0]
-        elif node.op_type == "BatchNormalization":
-            rank = len(tensors[node.input[0]].shape.dim) or 4
-            gain, bias, mean, variance = (values[name].reshape(-1, *[1] * (rank - 2)) for name in node.input[1:])
-            gain = gain / np.sqrt(variance + np.float32(attribute(node, "epsilon", 1e-5)))
-            add("Add", add("Mul", node.input[0], gain), bias - mean * gain, output=node.output[0])
-        else:
-            add.nodes.append(node)
-    add.finish()
+def _traced(segmenter: Segmenter, shape: tuple[int, int, int] | None) -> ModelProto:
+    file, (views, height, width) = io.BytesIO(), shape or TRACED_SHAPE
+    pooling = mock.patch.object(nn.functional, "adaptive_avg_pool2d", _adaptive_average)
+    quiet = mock.patch.object(torch._C, "_jit_onnx_log", create=True)  # on a failure it prints the graph to stdout
+    with pooling, quiet, torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracer's doubts; the result is checked instead
+        torch.onnx.export(
+            _Logits(segmenter).eval(),
+            (torch.zeros(views, 3, height, width),),
+            file,  # type: ignore[arg-type]
+            input_names=[NORMALISED],
+            output_names=[LOGITS],
+            dynamic_axes=None if shape else {NORMALISED: dict(zip((0, 2, 3), DYNAMIC_SIDES, strict=True))},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue())

@@ -1,17 +1,17 @@
 """ResNets that timm published, read without timm, as transformers' own ResNet."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.torch
 import torch
 import transformers
 from torch import Tensor
 
 from edge_pano.common.errors import InputError
-from edge_pano.models.huggingface import LOAD_ERRORS
+from edge_pano.models.errors import refusing
+from edge_pano.models.pretrained import read_all_weights, read_config
+from edge_pano.models.segmenter import IMAGENET_MEAN, IMAGENET_STD
 
 DEFAULT_BACKBONE = "timm/resnet18.a1_in1k"
 _RENAMINGS = (
@@ -28,18 +28,7 @@ _RENAMINGS = (
 class Backbone(NamedTuple):
     config: Any  # a transformers.ResNetConfig
     weights: dict[str, Tensor]  # for ResNetBackbone or ResNetModel
-    preprocessor: dict[str, Any]  # image_mean and image_std, where they are stated
-
-
-def read_config(name: str | Path) -> dict[str, Any]:
-    """The config.json of a hub id or a folder."""
-    try:
-        return json.loads(Path(transformers.utils.cached_file(str(name), "config.json")).read_bytes())
-    except (*LOAD_ERRORS, TypeError) as error:
-        raise InputError(
-            f"cannot read config.json of '{name}': {str(error).splitlines()[0]} "
-            f"Expected a Hugging Face id or folder, such as {DEFAULT_BACKBONE}."
-        ) from None
+    preprocessor: dict[str, Any]  # image_mean and image_std
 
 
 def read_timm_resnet(name: str | Path = DEFAULT_BACKBONE) -> Backbone:
@@ -48,18 +37,15 @@ def read_timm_resnet(name: str | Path = DEFAULT_BACKBONE) -> Backbone:
     # Some variants, such as the anti-aliased ones, have the same weights' names and compute something else.
     if not re.fullmatch(r"resnet\d+", architecture := str(stated.get("architecture"))):
         raise InputError(f"'{name}' is a {architecture}; of timm's models, expected a plain resnet18, 34, 50 or 101")
-    try:
-        tensors = safetensors.torch.load_file(transformers.utils.cached_file(str(name), "model.safetensors"))
+    with refusing(f"cannot load '{name}' as a {architecture}"):
+        tensors = read_all_weights(name)
         weights = {_renamed(key): tensor for key, tensor in tensors.items() if not key.startswith("fc.")}
         config = _config_of(tensors)
         with torch.device("meta"):
             transformers.ResNetModel(config).load_state_dict(weights, assign=True)
-    except (*LOAD_ERRORS, KeyError, TypeError) as error:
-        raise InputError(
-            f"cannot load '{name}': {str(error).splitlines()[0]} Expected the model.safetensors of a {architecture}."
-        ) from None
     normalisation = stated.get("pretrained_cfg", {})
-    return Backbone(config, weights, {f"image_{key}": normalisation.get(key) for key in ("mean", "std")})
+    usual = {"mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+    return Backbone(config, weights, {f"image_{key}": normalisation.get(key) or usual[key] for key in usual})
 
 
 def _renamed(key: str) -> str:

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from edge_pano.common.errors import InputError
-from edge_pano.models.segmenter import WEIGHTS, Description, EdgeShape, Prediction, Segmenter
+from edge_pano.models.segmenter import Description, EdgeShape, Prediction, Segmenter
+from edge_pano.models.weights import WEIGHTS, fill, read_weights
 
 
 class Block(nn.Module):
@@ -72,9 +70,9 @@ class EdgeNetwork(nn.Module):
 class EdgeSegmenter(Segmenter):
     network: EdgeNetwork
 
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, network: EdgeNetwork | None = None) -> None:
         assert description.edge
-        super().__init__(EdgeNetwork(description.edge, len(description.classes.names)), description)
+        super().__init__(network or EdgeNetwork(description.edge, len(description.classes.names)), description)
         self.shape = description.edge
 
     def predict(self, normalised_rgb: Tensor) -> Prediction:
@@ -86,13 +84,8 @@ class EdgeSegmenter(Segmenter):
         return ((4 * 2**index, block) for index, stage in enumerate(stages) for block in stage)
 
 
-def load_edge(description: Description, folder: Path) -> EdgeSegmenter:
-    with torch.device("meta"):  # so that a damaged description cannot ask for more memory than the file holds
+def reopen(folder: Path, description: Description) -> EdgeSegmenter:
+    with torch.device("meta"):
         network = EdgeSegmenter(description).network
-    try:
-        network.load_state_dict(weights := safetensors.torch.load_file(folder / WEIGHTS), assign=True)
-    except (OSError, RuntimeError, SafetensorError) as error:
-        raise InputError(f"the weights in {folder} are damaged: {error}") from None
-    model = EdgeSegmenter(description)
-    model.network.load_state_dict(weights)
-    return model
+    fill(network, read_weights(folder / WEIGHTS), folder)
+    return EdgeSegmenter(description, network)

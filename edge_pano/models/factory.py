@@ -1,92 +1,148 @@
 """Any torch module, from a function in the user's own file."""
 
+import hashlib
 import importlib.util
+import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from edge_pano.common.errors import InputError
-from edge_pano.models.segmenter import WEIGHTS, Description, Prediction, Segmenter
+from edge_pano.common.values import printable
+from edge_pano.models.segmenter import Description, Prediction, Segmenter, are_probabilities, logarithm
+from edge_pano.models.weights import WEIGHTS, fill, read_weights
 from edge_pano.storage.classes import default_colours
 
 PROBE_SIDE = 128
+OVERRIDE = "EDGE_PANO_FACTORY"
+_named_here: set[str] = set()  # a service may have no home in which to note them
 
 
-def _logits(output: Any) -> Tensor:
-    """The main output of the usual conventions: a tensor, torchvision's dict, transformers' record, a tuple."""
+def _main_output(output: Any) -> Tensor:
+    """Of the usual conventions: a tensor, torchvision's dict, transformers' record, a tuple."""
     if isinstance(output, Mapping):
         return output["logits" if "logits" in output else "out"]
     return output[0] if isinstance(output, tuple | list) else output
 
 
+class Anatomy(NamedTuple):
+    """What a trial run shows of a network."""
+
+    deepest: str = ""  # the last module with the coarsest, widest feature map
+    outputs: int = 0
+    activation: Literal["softmax", "sigmoid"] | None = None  # that it ends with
+
+
 class FactorySegmenter(Segmenter):
-    def __init__(self, network: nn.Module, description: Description, deepest: str) -> None:
+    def __init__(self, network: nn.Module, description: Description, anatomy: Anatomy) -> None:
         super().__init__(network, description)
-        self.deepest = deepest
+        self.anatomy = anatomy
 
     def predict(self, normalised_rgb: Tensor) -> Prediction:
-        maps: list[Any] = []
-        with self.network.get_submodule(self.deepest).register_forward_hook(lambda _, __, out: maps.append(out)):
-            logits = _logits(self.network(normalised_rgb))
-        return Prediction(logits, _logits(maps[-1]))
+        (deepest, outputs, activation), maps = self.anatomy, list[Any]()
+        with self.network.get_submodule(deepest).register_forward_hook(lambda _, __, out: maps.append(out)):
+            logits = _main_output(self.network(normalised_rgb))
+        if activation:
+            logits = logarithm(logits) - logarithm(1 - logits) if activation == "sigmoid" else logarithm(logits)
+        if outputs == 1:  # a sigmoid is the softmax of 0 and its input
+            logits = torch.cat([0 * logits, logits], 1)
+        return Prediction(logits, _main_output(maps[-1]))
 
 
-def _probe(network: nn.Module) -> tuple[int, str]:
-    """The number of classes, and the name of the last module with the coarsest, widest feature map."""
+def load(target: str, description: Description | None = None) -> Segmenter:
+    """Run `file.py:function`, and note that the user has named it."""
+    file, _, function = target.rpartition(":")
+    path = Path(file).resolve()
+    network, anatomy = _build(path, function, target)
+    whole, count = f"{path}:{function}", max(anatomy.outputs, 2)
+    _named_here.add(whole)
+    with suppress(OSError):
+        _note(whole).parent.mkdir(parents=True, exist_ok=True)
+        _note(whole).touch()
+    description = description.replace(factory=whole) if description else _describe(network, count, whole)
+    if len(description.classes.names) != count:
+        raise InputError(f"{target} has {count} classes, but {len(description.classes.names)} class names")
+    return FactorySegmenter(network, description, anatomy)
+
+
+def reopen(folder: Path, description: Description) -> Segmenter:
+    """A folder from a stranger could name any file on this machine, so only one that the user has named is run."""
+    stated = str(description.factory)
+    if not (target := os.environ.get(OVERRIDE)):
+        if not ((stated in _named_here or _note(stated).exists()) and Path(stated.rpartition(":")[0]).is_file()):
+            raise InputError(
+                f"{folder} needs the code in {printable(stated):.300}, which is gone or was never given as a MODEL "
+                f"here, and opening weights runs no other. If you have and trust it, set {OVERRIDE}=file.py:factory"
+            )
+        target = stated
+    model = load(target, description)
+    fill(model.network, read_weights(folder / WEIGHTS), folder)
+    return model
+
+
+def _note(target: str) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state / "edge-pano" / "factories" / hashlib.sha256(os.fsencode(target)).hexdigest()
+
+
+def _build(path: Path, function: str, target: str) -> tuple[nn.Module, Anatomy]:
+    spec = importlib.util.spec_from_file_location(f"edge_pano_factory_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{target} does not exist; expected a Python file and its function, as in model.py:build")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))  # as for a script: it may import its neighbours
+    try:
+        spec.loader.exec_module(module)
+        network = getattr(module, function)()
+        if not isinstance(network, nn.Module):
+            raise TypeError(f"it returned a {type(network).__name__}")
+        for parameter in network.to("cpu", torch.float32).parameters():  # code that loads to run often freezes
+            parameter.requires_grad_(parameter.is_floating_point())
+        return network, _probe(network)
+    except (Exception, SystemExit) as error:  # the user's code may raise anything, or parse our arguments and exit
+        raise InputError(f"{target} did not give a working torch module: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(path.parent))
+
+
+@torch.no_grad()
+def _probe(network: nn.Module) -> Anatomy:
+    squashed: list[Tensor] = []
     ranks: dict[str, tuple[int, int, int]] = {"": (-PROBE_SIDE - 1, 0, 0)}
 
     def watch(name: str, module: nn.Module) -> Any:
         def note(_: nn.Module, __: Any, out: Any) -> None:
+            if isinstance(module, nn.Sigmoid):
+                squashed.append(out)
             if isinstance(out, Tensor) and out.ndim == 4 and out.shape[2] == out.shape[3] >= PROBE_SIDE // 32:
                 ranks[name] = -out.shape[2], out.shape[1], len(ranks)
 
         return module.register_forward_hook(note)
 
     hooks = [watch(name, module) for name, module in network.named_modules() if name]
-    with torch.no_grad():
-        logits = _logits(network.eval()(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE)))
+    noise = torch.randn(1, 3, PROBE_SIDE, PROBE_SIDE, generator=torch.Generator().manual_seed(0))
+    logits = _main_output(network.eval()(noise))
     for hook in hooks:
         hook.remove()
-    if logits.ndim != 4:
-        raise ValueError(f"its output has the shape {tuple(logits.shape)}, not (batch, classes, height, width)")
-    return logits.shape[1], max(ranks, key=lambda name: ranks[name])
+    if logits.ndim != 4 or not logits.is_floating_point():
+        raise ValueError(
+            f"it gives {logits.dtype} of {tuple(logits.shape)}, not logits (batch, classes, height, width)"
+        )
+    activation: Any = "softmax" if are_probabilities(logits.numpy()) else None
+    if any(each is logits for each in squashed):
+        activation = "sigmoid"
+    return Anatomy(max(ranks, key=lambda name: ranks[name]), logits.shape[1], activation)
 
 
-def load_factory(target: str, description: Description | None = None, folder: Path | None = None) -> Segmenter:
-    """Run `file.py:function`. With `folder`, the weights that were saved there replace the function's own."""
-    file, _, function = target.rpartition(":")
-    path = Path(file).resolve()
-    spec = importlib.util.spec_from_file_location(f"edge_pano_factory_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(f"{file} does not exist; the model needs the Python file that defines '{function}'")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))  # as for a script: it may import its neighbours
-    try:
-        spec.loader.exec_module(module)
-        network = getattr(module, function)()
-        count, deepest = _probe(network)
-        for parameter in network.parameters():  # code that loads a model to run it often freezes it
-            parameter.requires_grad_(parameter.is_floating_point())
-    except Exception as error:
-        raise InputError(f"{target} did not give a working torch module: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(str(path.parent))
-    if folder:
-        try:
-            network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise InputError(f"the weights in {folder} are damaged, or no longer fit {target}: {error}") from None
-    if description is None:
-        names = list(getattr(network, "class_names", [f"class {index}" for index in range(count)]))
-        classes = {"names": names, "colours": getattr(network, "class_colours", default_colours(names))}
-        stated = {key: getattr(network, f"image_{key}") for key in ("mean", "std") if hasattr(network, f"image_{key}")}
-        description = Description.parse({"classes": classes, "factory": f"{path}:{function}", **stated}, target)
-    if len(description.classes.names) != count:
-        raise InputError(f"{target} has {count} outputs, but {len(description.classes.names)} class names")
-    return FactorySegmenter(network, description, deepest)
+def _describe(network: nn.Module, count: int, target: str) -> Description:
+    names = getattr(network, "class_names", [f"class {index}" for index in range(count)])
+    if not isinstance(names, list | tuple):
+        raise InputError(f"{target}: class_names is a {type(names).__name__}; expected a list")
+    classes = {"names": names, "colours": getattr(network, "class_colours", default_colours(names))}
+    stated = {key: getattr(network, f"image_{key}") for key in ("mean", "std") if hasattr(network, f"image_{key}")}
+    return Description.parse({"classes": classes, "factory": target, **stated}, target)

@@ -1,36 +1,94 @@
-"""Semantic segmentation models of the transformers library."""
+"""The transformers library's segmentation models: those that classify pixels, and those that classify masks."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
+from transformers.models.auto import modeling_auto
 
+from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
-from edge_pano.models.segmenter import IMAGENET_MEAN, IMAGENET_STD, Description, Prediction, Segmenter
-from edge_pano.storage.classes import default_colours
+from edge_pano.models.card import NORMALISATIONS, Normalisation
+from edge_pano.models.errors import refusing
+from edge_pano.models.pretrained import (
+    PREPROCESSOR,
+    failure,
+    from_pretrained,
+    read_config,
+    read_preprocessor,
+)
+from edge_pano.models.segmenter import Description, Prediction, Segmenter, logarithm
+from edge_pano.models.tiling import tiled
+from edge_pano.storage.classes import Classes
 
-PREPROCESSOR = "preprocessor_config.json"
-LOAD_ERRORS = (OSError, ValueError, RuntimeError, SafetensorError)
+PIXEL_CLASSIFIERS: dict[str, str] = dict(modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING_NAMES)
+MASK_CLASSIFIERS = {
+    "maskformer": "MaskFormerForInstanceSegmentation",
+    "mask2former": "Mask2FormerForUniversalSegmentation",
+    "oneformer": "OneFormerForUniversalSegmentation",
+    "eomt": "EomtForUniversalSegmentation",
+    "eomt_dinov3": "EomtDinov3ForUniversalSegmentation",
+}
+# What each image processor does where its file is silent, by how its name or the model's starts. Else it is ImageNet's.
+USUAL_NORMALISATIONS = {"beit|data2vec|dpt|mobilenet": "-1..1", "mobilevit|tipsv2": "0..1"}
+SEMANTIC_TASK = (49406, 518, 10549, 533, 29119, 1550, 49407)  # "the task is semantic" in CLIP's tokens, for OneFormer
+LEAST_VIT_PATCH = 8  # Swin's and MobileViT's are smaller, and they attend locally
 
 
 class HuggingFaceSegmenter(Segmenter):
+    network: Any
+
+    def __init__(self, network: Any, description: Description) -> None:
+        super().__init__(network, description)
+        self.kind, self.tile = network.config.model_type, _trained_size(network.config)
+        if self.kind in MASK_CLASSIFIERS:
+            self.untrainable = self.unexportable = f"{self.kind} classifies masks, not pixels"
+        elif self.kind == "mobilevitv2":  # and training is for the sake of exporting
+            self.untrainable = self.unexportable = "torch cannot write mobilevitv2's folds as ONNX"
+        elif self.tile:
+            self.untrainable = self.unexportable = f"this {self.kind} is made for {self.tile[1]}×{self.tile[0]} pixels"
+
     def predict(self, normalised_rgb: Tensor) -> Prediction:
-        network: Any = self.network
-        if network.config.model_type == "upernet":  # its own forward also enlarges the logits, and runs a spare head
-            maps = network.backbone(normalised_rgb).feature_maps
-            return Prediction(network.decode_head(maps), maps[-1])
-        output = network(pixel_values=normalised_rgb, output_hidden_states=True, return_dict=True)
-        deepest = output.hidden_states[-1]
-        return Prediction(output.logits, deepest if deepest.ndim == 4 else output.logits)
+        if not self.tile:
+            return self._whole(normalised_rgb)
+        logits = tiled(lambda tile: self._whole(tile).logits, normalised_rgb, self.tile)
+        return Prediction(logits, logits)
+
+    def _whole(self, pictures: Tensor) -> Prediction:
+        if self.kind in MASK_CLASSIFIERS:
+            logits = self._from_masks(pictures)
+            return Prediction(logits, logits)
+        if self.kind == "upernet":  # its own forward also enlarges the logits, and runs a spare head
+            maps = self.network.backbone(pictures).feature_maps
+            return Prediction(self.network.decode_head(maps), maps[-1])
+        output = self.network(pixel_values=pictures, output_hidden_states=not self.tile, return_dict=True)
+        return Prediction(output.logits, output.logits if self.tile else output.hidden_states[-1])
+
+    def _from_masks(self, pictures: Tensor) -> Tensor:
+        """The logarithm of each class's score: the sum over the masks of p(class | mask) × p(pixel in mask)."""
+        inputs = {"pixel_values": pictures}
+        if self.kind == "oneformer":
+            task = torch.tensor(SEMANTIC_TASK, device=pictures.device).expand(len(pictures), -1)
+            inputs["task_inputs"] = nn.functional.pad(task, (0, self.network.config.task_seq_len - len(SEMANTIC_TASK)))
+        # Deformable attention's sampling positions need more digits than mixed precision has.
+        with torch.autocast(pictures.device.type, enabled=False):
+            output = self.network(**inputs, return_dict=True)
+            classes = output.class_queries_logits.softmax(-1)[..., :-1]  # the last is "no object"
+            scores = torch.einsum("bqc,bqhw->bchw", classes, output.masks_queries_logits.sigmoid())
+        return logarithm(scores)
 
     def save_weights(self, folder: Path) -> None:
-        network: Any = self.network
         transformers.logging.disable_progress_bar()
-        network.save_pretrained(folder, state_dict={k: v.contiguous() for k, v in network.state_dict().items()})
+        weights = {name: tensor.contiguous() for name, tensor in self.network.state_dict().items()}
+        try:
+            self.network.save_pretrained(folder, state_dict=weights)
+        except SafetensorError as error:  # how it reports a full disk
+            raise OSError(f"cannot write the weights: {error}") from None
         preprocessor = {
             "image_processor_type": "SegformerImageProcessor",
             "do_resize": False,
@@ -38,49 +96,73 @@ class HuggingFaceSegmenter(Segmenter):
             "image_std": self.description.std,
         }
         (folder / PREPROCESSOR).write_text(json.dumps(preprocessor, indent=1))
+        for file in folder.glob("*.safetensors"):  # it writes them for their owner alone
+            file.chmod((folder / PREPROCESSOR).stat().st_mode)
 
 
-def from_pretrained(kind: Any, name: str, **changes: Any) -> tuple[Any, set[str], dict[str, Any]]:
-    """A network, the names of the weights that the files lack, and its preprocessing. No code of theirs runs."""
-    transformers.logging.disable_progress_bar()
-    transformers.logging.set_verbosity_error()
-    try:
-        network, report = kind.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True, **changes
-        )
-        preprocessor = transformers.utils.cached_file(name, PREPROCESSOR, _raise_exceptions_for_missing_entries=False)
-        steps = json.loads(Path(preprocessor).read_bytes()) if preprocessor else {}
-    except LOAD_ERRORS as error:
-        raise InputError(
-            f"cannot load the model '{name}': {str(error).splitlines()[0]} "
-            "Expected a Hugging Face segmentation model (id or folder), a run, or file.py:factory."
-        ) from None
-    return network, {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}, steps
+def _trained_size(config: Any) -> tuple[int, int] | None:
+    """(height, width), for a plain vision transformer. It takes no other size, or a panorama's at a far higher cost."""
+    for part in (config, getattr(config, "backbone_config", None)):
+        patch, size = getattr(part, "patch_size", 0), getattr(part, "image_size", None)
+        if size and (patch if isinstance(patch, int) else min(patch or [0])) >= LEAST_VIT_PATCH:
+            return (size, size) if isinstance(size, int) else tuple(size)
+    return None
 
 
-def load_huggingface(name: str, description: Description | None = None) -> Segmenter:
-    """From a hub id or a folder."""
-    network, missing, steps = from_pretrained(transformers.AutoModelForSemanticSegmentation, name)
-    if needed := sorted(key for key in missing if not key.startswith("auxiliary_head")):
-        raise InputError(f"'{name}' has no weights for {needed[0]}; expected a model trained for segmentation")
-    for key in missing:  # never run, but random values would make each load another model
-        network.state_dict()[key].zero_()
-    return HuggingFaceSegmenter(network, description or describe(network.config, steps, name))
+def load(name: str, description: Description | None = None) -> Segmenter:
+    kind = str(read_config(name).get("model_type"))
+    if not (class_name := (PIXEL_CLASSIFIERS | MASK_CLASSIFIERS).get(kind)):
+        raise failure(name, f"it is a {kind!r}, not one of {', '.join(PIXEL_CLASSIFIERS | MASK_CLASSIFIERS)}")
+    if kind in MASK_CLASSIFIERS and re.search(r"[-_]instance\b|_instance_", Path(name).name):
+        raise InputError(f"'{name}' finds only objects, and has no class for road or sky; choose its semantic version")
+    network, missing = from_pretrained(class_name, name)
+    with refusing(f"cannot load the model '{name}'"):
+        model = HuggingFaceSegmenter(network, description or describe(network, read_preprocessor(name), name))
+    _require_all_that_is_used(model, missing, name)
+    return model
 
 
-def describe(config: Any, preprocessor: dict[str, Any], origin: str) -> Description:
-    names = [config.id2label[index] for index in range(config.num_labels)]
-    mean, std = preprocessor.get("image_mean") or IMAGENET_MEAN, preprocessor.get("image_std") or IMAGENET_STD
-    if not preprocessor.get("do_normalize", True):
-        mean, std = (0, 0, 0), (1, 1, 1)
-    unit = 255 * (preprocessor.get("rescale_factor", 1 / 255) if preprocessor.get("do_rescale", True) else 1)
-    if preprocessor.get("do_flip_channel_order"):
-        raise InputError(f"'{origin}' takes BGR input; wrap it in a file.py:factory that flips the channels")
+def reopen(folder: Path, description: Description) -> Segmenter:
+    return load(str(folder), description)
+
+
+@torch.no_grad()
+def _require_all_that_is_used(model: HuggingFaceSegmenter, missing: set[str], name: str) -> None:
+    """Files often lack weights that are never used, such as a spare head's. NaN in their place shows which are."""
+    state = model.network.state_dict()
+    absent = [state[key].fill_(torch.nan) for key in missing if state[key].is_floating_point()]
+    with refusing(f"the model '{name}' does not run"):
+        uses_them = absent and model.eval()(torch.zeros(1, 3, 64, 64)).logits.isnan().any()
+    if uses_them:
+        needed = min(missing, key=lambda key: (key.startswith("auxiliary_head"), key))
+        raise InputError(f"'{name}' has no weights for {needed}; expected a model trained for segmentation")
+    for tensor in absent:
+        tensor.zero_()
+
+
+def describe(network: Any, preprocessor: dict[str, Any], origin: str) -> Description:
+    """As its image processor would prepare pictures. A network that takes BGR is changed to take RGB."""
+    config = network.config
+    stated_kind = preprocessor.get("image_processor_type") or preprocessor.get("feature_extractor_type")
+    kind = str(stated_kind or config.model_type).lower()
+    usual = next((each for start, each in USUAL_NORMALISATIONS.items() if re.match(start, kind)), "imagenet")
+    if not preprocessor:
+        log.info("%s has no %s; assuming the usual normalisation, %s", origin, PREPROCESSOR, usual)
+    mean, std = NORMALISATIONS[usual]
+    stated = {"mean": preprocessor.get("image_mean", mean), "std": preprocessor.get("image_std", std)}
+    if kind.startswith("mobilevit") or not preprocessor.get("do_normalize", usual != "0..1"):
+        stated = {"mean": 0, "std": 1}
+    factor = preprocessor.get("rescale_factor", 1 / 255) if preprocessor.get("do_rescale", True) else 1
+    if kind.startswith("mobilevit") and preprocessor.get("do_flip_channel_order", True):
+        first = next(layer for layer in network.modules() if isinstance(layer, nn.Conv2d))
+        first.weight.data = first.weight.data.flip(1)
+    if sorted(config.id2label) != list(range(config.num_labels)):
+        raise InputError(f"'{origin}' has gaps in its id2label; expected a name for each id from 0 up")
+    normalisation = Normalisation.parse(stated, f"the preprocessor of '{origin}'")
     return Description.parse(
         {
-            "classes": {"names": names, "colours": default_colours(names)},
-            "mean": [value / unit for value in mean],
-            "std": [value / unit for value in std],
+            "classes": Classes.named([config.id2label[index] for index in range(config.num_labels)], origin),
+            **{key: [value / (255 * factor) for value in values] for key, values in normalisation},
         },
         origin,
     )

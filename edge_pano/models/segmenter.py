@@ -6,28 +6,33 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
-import safetensors.torch
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
-from safetensors import SafetensorError
+from onnx import ModelProto
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
+from edge_pano.models.weights import WEIGHTS, write_weights
 from edge_pano.storage.classes import Classes
 
-DESCRIPTION, WEIGHTS = "edge-pano.json", "model.safetensors"
+DESCRIPTION = "edge-pano.json"
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+NORMALISED = "normalised"  # the input of a network in ONNX
+LEAST_PROBABILITY = 1e-12  # keeps a logarithm finite
 WAY_OUT = "It can teach a fast network: run `edge-pano adapt` with --student edge, and export that."
+
+Width = Annotated[int, Field(ge=1, le=8192)]
+Stage = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64)]
 
 
 class EdgeShape(Value):
     """The channels of an edge student: of its stem, of its four stages, inside each block of those, and of its head."""
 
-    stem: PositiveInt
-    widths: tuple[PositiveInt, ...] = Field(min_length=4, max_length=4)
-    inner: tuple[Annotated[tuple[PositiveInt, ...], Field(min_length=1)], ...] = Field(min_length=4, max_length=4)
-    head: PositiveInt
+    stem: Width
+    widths: tuple[Width, ...] = Field(min_length=4, max_length=4)
+    inner: tuple[Stage, ...] = Field(min_length=4, max_length=4)
+    head: Width
 
 
 class Description(Value):
@@ -36,13 +41,14 @@ class Description(Value):
     classes: Classes
     mean: tuple[float, float, float] = IMAGENET_MEAN
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_STD
-    factory: str | None = None  # `file.py:function`, for a network that is not Hugging Face's
+    factory: str | None = None  # `file.py:function`
     edge: EdgeShape | None = None
+    kind: str = "huggingface"  # of `loading.KINDS`, for a network that is neither of those
 
 
 class Prediction(NamedTuple):
     logits: Tensor  # (B, classes, H / stride, W / stride), at the network's own stride
-    features: Tensor  # (B, C, h, w), the deepest map of the encoder
+    features: Tensor  # (B, C, h, w), the deepest map of the encoder; the logits, where it shows none
 
 
 class Segmenter(nn.Module, ABC):
@@ -77,12 +83,15 @@ class Segmenter(nn.Module, ABC):
     @abstractmethod
     def predict(self, normalised_rgb: Tensor) -> Prediction: ...
 
+    def graph(self) -> ModelProto | None:
+        """`predict` from NORMALISED to `fuse.LOGITS`, for a model that need not be traced."""
+        return None
+
     def save_weights(self, folder: Path) -> None:
-        weights = {name: tensor.contiguous().clone() for name, tensor in self.network.state_dict().items()}
-        safetensors.torch.save_file(weights, folder / WEIGHTS)
+        write_weights(folder / WEIGHTS, self.network.state_dict())
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.description.model_dump_json().encode())
+        digest = hashlib.sha256(self.description.model_dump_json(exclude={"kind"}).encode())
         for tensor in self.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
@@ -90,13 +99,20 @@ class Segmenter(nn.Module, ABC):
     def save(self, folder: Path) -> None:
         """Write a folder that `load_model` opens."""
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            self.save_weights(folder)
-        except SafetensorError as error:  # how it reports a full disk
-            raise OSError(f"cannot write the weights: {error}") from None
+        self.save_weights(folder)
         (folder / DESCRIPTION).write_text(self.description.model_dump_json(indent=1), "utf-8")
 
 
 def as_batch(images: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
     """(B, H, W, 3) uint8 -> a segmenter's input, in channels-last memory."""
     return torch.from_numpy(np.ascontiguousarray(images)).to(device).permute(0, 3, 1, 2).float()
+
+
+def are_probabilities(scores: np.ndarray) -> bool:
+    """Of (B, classes, h, w), as opposed to logits."""
+    return bool(scores.shape[1] > 1 and scores.min() >= 0 and np.allclose(scores.sum(1), 1, atol=1e-3))
+
+
+def logarithm(probabilities: Tensor) -> Tensor:
+    """Not by clamping, which an export would do in FP16, where the limit is 0."""
+    return torch.maximum(probabilities.float(), torch.tensor(LEAST_PROBABILITY)).log()

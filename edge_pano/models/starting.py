@@ -1,15 +1,16 @@
 """The model that supervised training starts from: a backbone under a new head, or a model that already segments."""
 
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import transformers
 
 from edge_pano.common.errors import InputError
-from edge_pano.models.backbones import read_config, read_timm_resnet
-from edge_pano.models.huggingface import HuggingFaceSegmenter, describe, from_pretrained
+from edge_pano.models.backbones import read_timm_resnet
+from edge_pano.models.huggingface import MASK_CLASSIFIERS, PIXEL_CLASSIFIERS, HuggingFaceSegmenter, describe
+from edge_pano.models.kinds import kind_of
 from edge_pano.models.loading import load_model
+from edge_pano.models.pretrained import from_pretrained, read_config, read_preprocessor
 from edge_pano.models.segmenter import DESCRIPTION, Segmenter
 from edge_pano.storage.classes import Classes
 from edge_pano.storage.run import Run
@@ -25,10 +26,13 @@ class Start(NamedTuple):
 
 def trained_model(name: str) -> Segmenter | None:
     """None if `name` is only a backbone."""
-    is_own = re.search(r"\.py:\w+$", name) or Run(name).exists or Path(name, DESCRIPTION).exists()
-    if is_own or any("SemanticSegmentation" in each for each in read_config(name).get("architectures") or ()):
-        return load_model(name)
-    return None
+    if kind_of(name) == "huggingface" and not (Run(name).exists or Path(name, DESCRIPTION).exists()):
+        stated = read_config(name)
+        if stated.get("model_type") not in MASK_CLASSIFIERS and "SemanticSeg" not in str(stated.get("architectures")):
+            return None
+    model = load_model(name)
+    model.require_trainable()
+    return model
 
 
 def starting_model(name: str, trained: Segmenter | None, classes: Classes) -> Start:
@@ -39,18 +43,16 @@ def starting_model(name: str, trained: Segmenter | None, classes: Classes) -> St
     stated, known = read_config(name), transformers.models.auto.modeling_auto
     if not (kind := stated.get("model_type")) or kind == "timm_wrapper":
         return _under_upernet(*read_timm_resnet(name), classes, name)
-    if kind in known.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING_NAMES:
-        return _with_classifier(name, classes)
+    if kind in PIXEL_CLASSIFIERS:
+        return _with_classifier(PIXEL_CLASSIFIERS[kind], name, classes)
     if kind not in known.MODEL_FOR_BACKBONE_MAPPING_NAMES or "depths" not in stated:
         raise InputError(
             f"'{name}' is a {kind}; expected a segmentation model, or a backbone in stages such as a ResNet, "
             "a ConvNeXt or SegFormer's MiT"
         )
-    # AutoBackbone would ask the hub about a local folder's name.
-    backbone = getattr(transformers, known.MODEL_FOR_BACKBONE_MAPPING_NAMES[kind])
-    network, missing, preprocessor = from_pretrained(backbone, name)
+    network, missing = from_pretrained(known.MODEL_FOR_BACKBONE_MAPPING_NAMES[kind], name)
     weights = {key: tensor for key, tensor in network.state_dict().items() if key not in missing}
-    return _under_upernet(network.config, weights, preprocessor, classes, name)
+    return _under_upernet(network.config, weights, read_preprocessor(name), classes, name)
 
 
 def _labels(classes: Classes) -> dict[str, Any]:
@@ -68,12 +70,12 @@ def _named(model: Segmenter, classes: Classes, origin: str) -> Segmenter:
     return model
 
 
-def _with_classifier(name: str, classes: Classes) -> Start:
-    kind = transformers.AutoModelForSemanticSegmentation
-    network, new, preprocessor = from_pretrained(kind, name, ignore_mismatched_sizes=True, **_labels(classes))
+def _with_classifier(class_name: str, name: str, classes: Classes) -> Start:
+    network, new = from_pretrained(class_name, name, num_labels=len(classes.names), **_labels(classes))
     new |= {key for key, _ in network.named_parameters() if ".classifier." in f".{key}"}
-    description = describe(network.config, preprocessor, name).replace(classes=classes)
-    return Start(HuggingFaceSegmenter(network, description), frozenset(new))
+    model = HuggingFaceSegmenter(network, describe(network, read_preprocessor(name), name).replace(classes=classes))
+    model.require_trainable()
+    return Start(model, frozenset(new))
 
 
 def _under_upernet(
@@ -86,5 +88,5 @@ def _under_upernet(
     network = transformers.UperNetForSemanticSegmentation(config)
     network.backbone.load_state_dict(weights, strict=False)
     new = {key for key, _ in network.named_parameters() if key.removeprefix("backbone.") not in weights}
-    description = describe(config, preprocessor, origin).replace(classes=classes)
+    description = describe(network, preprocessor, origin).replace(classes=classes)
     return Start(HuggingFaceSegmenter(network, description), frozenset(new))

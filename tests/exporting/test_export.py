@@ -8,7 +8,7 @@ import pytest
 import edge_pano
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.evaluation.parity import compare
-from edge_pano.exporting import checking, job
+from edge_pano.exporting import checking, lowering
 from edge_pano.geometry.view import View
 from edge_pano.media.images import read_image, write_image
 from edge_pano.models.loading import load_model
@@ -106,8 +106,8 @@ def test_a_run_that_kept_its_source_is_said_loudly(cli, model):
 
 
 def test_references_are_held_out_or_synthetic(model, footage, monkeypatch):
-    calibrated, real = [], job.without_masked
-    monkeypatch.setattr(job, "without_masked", lambda batch, plan: calibrated.append(batch) or real(batch, plan))
+    calibrated, real = [], lowering.without_masked
+    monkeypatch.setattr(lowering, "without_masked", lambda batch, plan: calibrated.append(batch) or real(batch, plan))
     options = {"precision": "int8", "calibrate_on": footage, "pixels_per_degree": SCALE}
     frames = [read_image(path).astype(int) for path in sorted(footage.iterdir())]
 

@@ -20,7 +20,7 @@ from edge_pano.fusing.lint import lint
 from edge_pano.fusing.sessions import OnnxNetwork, cpu_session
 from edge_pano.geometry.plan import Plan
 from edge_pano.geometry.view import View
-from edge_pano.models.factory import FactorySegmenter
+from edge_pano.models.factory import Anatomy, FactorySegmenter
 from edge_pano.models.loading import load_model
 from edge_pano.models.segmenter import Description
 from edge_pano.runtime.pipeline import network_batch
@@ -34,7 +34,7 @@ BATCH = network_batch(PLAN, colour_scene(PLAN.rig)[0])
 
 def segmenter(*layers):
     description = Description(classes={"names": NAMES, "colours": [(0, 0, 0)] * 3})
-    return FactorySegmenter(nn.Sequential(*layers), description, "").eval()
+    return FactorySegmenter(nn.Sequential(*layers), description, Anatomy()).eval()
 
 
 def relative_error(network, reference, batch=BATCH):

@@ -62,7 +62,7 @@ def test_other_timm_models_and_damaged_files_are_refused():
     )
     for damage in (lambda: None, lambda: file.write_bytes(b"junk"), file.unlink):
         damage()
-        with pytest.raises(InputError, match="cannot load 'cut'"):
+        with pytest.raises(InputError, match=r"cannot load.*cut|cut.*damaged"):
             read_timm_resnet("cut")
     with pytest.raises(InputError, match=r"\./nowhere"):
         start("./nowhere")

@@ -15,7 +15,7 @@ from torch import Tensor
 from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.errors import InputError
-from edge_pano.models.huggingface import LOAD_ERRORS
+from edge_pano.models.pretrained import LOAD_ERRORS
 from edge_pano.models.segmenter import IMAGENET_MEAN, IMAGENET_STD, as_batch
 
 TILE_PATCHES = (56, 28)  # rows and columns: attention costs the square of their product

@@ -1,0 +1,87 @@
+"""A Hugging Face model's files, from the hub or a folder. Nothing that they name is imported or run."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from torch import Tensor
+
+from edge_pano.common.documents import read_json
+from edge_pano.common.errors import InputError
+from edge_pano.models.errors import refusing
+from edge_pano.models.kinds import EXPECTED
+from edge_pano.models.weights import WEIGHTS, read_weights
+
+PREPROCESSOR = "preprocessor_config.json"
+LOAD_ERRORS = (OSError, ValueError, RuntimeError, SafetensorError)
+# With these, a config chooses code: its own, a kernel from the hub, or a quantiser.
+CODE_KEYS = ("auto_map", "_implementation", "_implementation_internal", "quantization_config")
+
+
+def failure(name: str | Path, error: object) -> InputError:
+    return InputError(f"cannot load the model '{name}': {' '.join(str(error).split()):.400}; {EXPECTED}")
+
+
+def find_file(name: str | Path, file: str) -> Path | None:
+    try:
+        found = transformers.utils.cached_file(str(name), file, _raise_exceptions_for_missing_entries=False)
+    except LOAD_ERRORS as error:
+        raise failure(name, error) from None
+    return Path(found) if found else None
+
+
+def _read_mapping(name: str | Path, file: str) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    content = read_json(path, "copy the model again") if (path := find_file(name, file)) else {}
+    if not isinstance(content, dict):
+        raise failure(name, f"its {file} holds no settings")
+    return content
+
+
+def read_config(name: str | Path) -> dict[str, Any]:
+    if not (stated := _read_mapping(name, "config.json")):
+        raise failure(name, "it has no config.json")
+    return json.loads(
+        json.dumps(stated), object_hook=lambda part: {k: v for k, v in part.items() if not k.endswith(CODE_KEYS)}
+    )
+
+
+def read_preprocessor(name: str | Path) -> dict[str, Any]:
+    return _read_mapping(name, PREPROCESSOR) or _read_mapping(name, "processor_config.json").get("image_processor", {})
+
+
+def read_all_weights(name: str | Path) -> dict[str, Tensor]:
+    """Not by transformers, which unpickles with torch, and asks a web service to convert a pickle."""
+    for file in (WEIGHTS, "pytorch_model.bin"):
+        if path := find_file(name, file):
+            return read_weights(path)
+        if isinstance(shards := _read_mapping(name, f"{file}.index.json").get("weight_map"), dict):
+            paths = [find_file(name, shard) for shard in sorted({Path(str(each)).name for each in shards.values()})]
+            return {key: tensor for path in filter(None, paths) for key, tensor in read_weights(path).items()}
+    raise failure(name, f"it has no {WEIGHTS} or pytorch_model.bin")
+
+
+def from_pretrained(class_name: str, name: str | Path, **changes: Any) -> tuple[Any, set[str]]:
+    """A network of transformers' class, and the names of its weights that the files lack or hold in another shape."""
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    stated, weights = read_config(name), read_all_weights(name)
+    with refusing(f"cannot load the model '{name}'"):
+        kind = getattr(transformers, class_name)
+        config = kind.config_class.from_dict(stated | changes)
+        with torch.device("meta"):
+            asked, held = kind(config).num_parameters(), sum(each.numel() for each in weights.values())
+        if asked > 4 * held + 10**8:  # the rest would be made up, in whatever memory that takes
+            raise ValueError(f"its config.json asks for {asked} weights, and it holds {held}")
+        network, report = kind.from_pretrained(
+            None,
+            config=config,
+            state_dict=weights,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    return network, {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
