@@ -15,7 +15,7 @@ from pathlib import Path
 
 import edge_pano
 from edge_pano.evaluation.metrics import Boundaries
-from edge_pano.media.images import read_labels
+from edge_pano.media.masks import read_labels
 
 SMALL_CLASSES = ("pole", "traffic sign", "fence", "person", "rider")
 

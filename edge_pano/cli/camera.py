@@ -12,7 +12,7 @@ from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 
 camera = Typer(help="Show a calibration, preview it on a frame, or fit one to footage.", no_args_is_help=True)
-Camera = Annotated[str, Argument(metavar="CAMERA", help=VIEW_OPTIONS["camera"][1].replace(" (the default)", ""))]
+Camera = Annotated[str, Argument(metavar="CAMERA", help=VIEW_OPTIONS["camera"].help)]
 FIT_FRAMES = 12
 
 
@@ -45,7 +45,8 @@ def preview(
     from edge_pano.cameras.overlap import check_overlap, is_dual_fisheye, mismatch_deg
     from edge_pano.cameras.preview import draw_preview
     from edge_pano.geometry.plan import Plan
-    from edge_pano.media.images import read_mask, write_image
+    from edge_pano.media.images import write_image
+    from edge_pano.media.masks import read_mask
 
     out, mask = _unused(out, "preview.png"), view.pop("mask", "none")
     source, settings = open_footage(frame, None, camera=name, **view)

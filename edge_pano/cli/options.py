@@ -4,34 +4,54 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
 from edge_pano.cli import completion
 
-BundleArgument = Annotated[Path, Argument(help="A folder that `export` wrote, or engines/street.")]
+BundleArgument = Annotated[Path, Argument(metavar="BUNDLE", help="A folder that `export` wrote, or engines/street.")]
 BackendOption = Annotated[
     str | None,
     Option(
-        help="tensorrt, cuda, openvino, onnxruntime, or cpu. The default is the fastest installed.",
+        metavar="NAME",
+        help="Such as tensorrt or openvino, or cpu for the fastest on the CPU. The default is the fastest installed.",
         autocompletion=completion.backends,
     ),
 ]
 COMPLETIONS = {"camera": completion.cameras, "layout": completion.layouts, "projection": completion.projections}
-VIEW_OPTIONS: dict[str, tuple[Any, str]] = {
-    "camera": (str, "equirect (the default), fisheye:190, dual-fisheye:195, a calibration or rig file, or raw."),
-    "pitch": (float, "Degrees by which the camera is tilted up; negative is down."),
-    "roll": (float, "Degrees by which the camera is rolled clockwise, seen from behind."),
-    "yaw": (float, "Degrees by which the camera is turned right."),
-    "band": (str, "The latitudes to segment, as in --band=-34,57. The default is all that the camera sees."),
-    "pixels_per_degree": (float, "The scale at which the network sees the scene. The default is 5.7."),
-    "projection": (str, "The network's views: equirect (default), horizon, cylinder, frame, slices, tangent or cube."),
-    "layout": (str, "Labels in the frame's pixels (camera, the default), as a panorama, or on the ground."),
-    "ground_range_m": (float, "For --layout ground: metres from the vehicle to each edge. The default is 12."),
-    "ground_cell_m": (float, "For --layout ground: metres for each pixel. The default is 0.04."),
-    "mask": (Path, "An image that is white where frames show no scene, such as the vehicle's body; or 'none'."),
+
+
+class ViewOption(NamedTuple):
+    kind: type
+    metavar: str
+    help: str
+    default: str  # where there is nothing to inherit
+
+
+VIEW_OPTIONS = {
+    "camera": ViewOption(
+        str, "CAMERA", "equirect, fisheye:190, dual-fisheye:195, a calibration or rig file, or raw.", "equirect"
+    ),
+    "pitch": ViewOption(float, "DEGREES", "How far the camera is tilted up; negative is down.", "0"),
+    "roll": ViewOption(float, "DEGREES", "How far the camera is rolled clockwise, seen from behind.", "0"),
+    "yaw": ViewOption(float, "DEGREES", "How far the camera is turned right.", "0"),
+    "band": ViewOption(str, "LOW,HIGH", "The latitudes to segment, as in --band=-34,57.", "all that the camera sees"),
+    "pixels_per_degree": ViewOption(float, "N", "The scale at which the network sees the scene.", "5.7"),
+    "projection": ViewOption(
+        str, "NAME", "The network's views: equirect, horizon, cylinder, frame, slices, tangent or cube.", "equirect"
+    ),
+    "layout": ViewOption(str, "NAME", "Where labels lie: camera (the frame's pixels), panorama or ground.", "camera"),
+    "ground_range_m": ViewOption(float, "METRES", "For --layout ground: from the vehicle to each edge.", "12"),
+    "ground_cell_m": ViewOption(float, "METRES", "For --layout ground: the side of a pixel.", "0.04"),
+    "mask": ViewOption(
+        Path, "FILE", "An image that is white where frames show no scene, such as a bonnet; or none.", ""
+    ),
 }
+
+
+def option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
 
 
 def with_view_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,14 +62,14 @@ def with_view_options(command: Callable[..., None]) -> Callable[..., None]:
         command(**{name: value for name, value in options.items() if value is not None or name not in VIEW_OPTIONS})
 
     own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
-    shared = [_parameter(name, kind, text) for name, (kind, text) in VIEW_OPTIONS.items()]
+    shared = [_parameter(name, each) for name, each in VIEW_OPTIONS.items()]
     call.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     call.__annotations__ = {each.name: each.annotation for each in own + shared}
     return call
 
 
-def _parameter(name: str, kind: Any, text: str) -> inspect.Parameter:
-    option = Option(help=text, show_default=False, autocompletion=COMPLETIONS.get(name))
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-    )
+def _parameter(name: str, each: ViewOption) -> inspect.Parameter:
+    text = f"{each.help} Default: the run's or bundle's{each.default and ', else '}{each.default}."
+    details = Option(metavar=each.metavar, help=text, show_default=False, autocompletion=COMPLETIONS.get(name))
+    annotation = Annotated[each.kind | None, details]  # type: ignore[name-defined]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

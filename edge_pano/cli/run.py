@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from edge_pano.cli.options import BackendOption, BundleArgument, with_view_options
+from edge_pano.cli.options import BackendOption, BundleArgument, option, with_view_options
 from edge_pano.cli.stopping import caught_signals
 from edge_pano.common.console import log, progress_bar
 from edge_pano.common.errors import InputError
@@ -22,30 +22,34 @@ if TYPE_CHECKING:
 SOURCE_VARIABLE = "EDGE_PANO_SOURCE"
 SOURCE_HELP = (
     "Videos, images, bags or folders of them; a rig file; /dev/video0, an rtsp:// or http:// URL, a GStreamer "
-    f"pipeline, csi:0, theta:4K or jetson:URL; or NAME=SOURCE for each camera of a rig. Left out, ${SOURCE_VARIABLE}."
+    "pipeline, csi:0, theta:4K or jetson:URL; or NAME=SOURCE for each camera of a rig. "
+    f"If left out, it is read from ${SOURCE_VARIABLE}."
 )
 
 
 @with_view_options
 def run(
     bundle: BundleArgument,
-    source: Annotated[list[str] | None, Argument(help=SOURCE_HELP)] = None,
+    source: Annotated[list[str] | None, Argument(metavar="SOURCE", help=SOURCE_HELP)] = None,
     backend: BackendOption = None,
-    labels: Annotated[Path | None, Option(help="A new folder, for one PNG of class ids for each frame.")] = None,
-    out: Annotated[Path | None, Option(help="A new overlay video; or a picture, for a single frame.")] = None,
-    jsonl: Annotated[Path | None, Option(help="A new file, or - for stdout: each class's share by sector.")] = None,
-    sectors: Annotated[int, Option(help="How many sectors --jsonl has.")] = 8,
+    labels: Annotated[Path | None, option("FOLDER", "A new folder, for one PNG of class ids for each frame.")] = None,
+    out: Annotated[Path | None, option("FILE", "A new overlay video; or a picture, for a single frame.")] = None,
+    jsonl: Annotated[Path | None, option("FILE", "A new file, or - for stdout: each class's share by sector.")] = None,
+    sectors: Annotated[int, option("N", "How many sectors --jsonl has.")] = 8,
     realtime: Annotated[bool, Option("--realtime", help="Play files at their own pace, as a camera would.")] = False,
     loop: Annotated[bool, Option("--loop", help="Play files at their own pace, over and over.")] = False,
-    serve: Annotated[bool, Option("--serve", help="Serve a browser view, /metrics and /healthz.")] = False,
-    host: Annotated[str, Option(help="The address to serve on. Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, Option(help="The port to serve on; 0 takes a free one.")] = 8360,
-    token: Annotated[str | None, Option(envvar="EDGE_PANO_TOKEN", help="What viewers must know.")] = None,
-    compare: Annotated[Path | None, Option(help='A second bundle, which the view shows as "before".')] = None,
-    record: Annotated[Path | None, Option(help="Keep varied frames in this folder, for `readapt`.")] = None,
+    serve: Annotated[
+        bool, Option("--serve", help="Serve a browser view, /metrics and /healthz. Needs the serve extra.")
+    ] = False,
+    host: Annotated[str, option("ADDRESS", "The address to serve on. Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, option("N", "The port to serve on; 0 takes a free one.")] = 8360,
+    token: Annotated[
+        str | None, Option(metavar="TEXT", envvar="EDGE_PANO_TOKEN", help="What viewers must know.")
+    ] = None,
+    compare: Annotated[Path | None, option("BUNDLE", 'A second bundle, which the view shows as "before".')] = None,
+    record: Annotated[Path | None, option("FOLDER", "Keep varied frames in this folder, for `readapt`.")] = None,
     record_gb: Annotated[
-        float | None,
-        Option(help="The disk space that --record may use. The default is the last given for that folder, or 2."),
+        float | None, option("N", "The most that --record may keep. Default: the last given for it, else 2.")
     ] = None,
     **view: Any,
 ) -> None:
@@ -128,7 +132,7 @@ def _check(bundle: Path, sources: list[str], **outputs: Path | None) -> None:
 def _follow(service: "Service", signals: list[int]) -> None:
     """Show progress until the run ends or a signal comes."""
     with progress_bar() as bar:
-        task = bar.add_task("Segmenting", total=service.source.count)
+        task = bar.add_task("Segmenting", total=None if service.live else service.source.length)
         while not signals and not service.join(0.25):
             if not bar.disable:
                 status = service.status()

@@ -8,14 +8,15 @@ import av
 import cv2
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer, Type
-from av.video.reformatter import Colorspace, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.rig import ASPECT_TOLERANCE
 from edge_pano.media.frame import PanoCrop
 from edge_pano.media.hdr import TRANSFERS, tone_mapped
 
-_MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}  # AVColorSpace -> SWS_CS_*. Any other is BT.601, as in OpenCV
+BT601 = 6  # the AVColorSpace that OpenCV uses, and takes untagged video for
+_MATRICES = {1: 1, 4: 4, 7: 7, 9: 9, 10: 9}  # any other is taken for BT.601, since FFmpeg would refuse to convert it
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 _EYES = {1: (2, 1), 2: (1, 2), 5: (2, 1)}  # AVStereo3DType -> how many lie across, and down
 _EQUIRECT, _CUBEMAP, _TILE, _HALF_EQUIRECT = range(4)  # AVSphericalProjection
@@ -28,14 +29,8 @@ def upright_bgr(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray
 
 
 def _bgr(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
-    # Older PyAV ignores the frame's range, and applies its matrix only if another is asked for.
-    return converter.reformat(
-        frame,
-        format="bgr24",
-        src_colorspace=_MATRICES.get(frame.colorspace, Colorspace.ITU601),
-        dst_colorspace=Colorspace.ITU601,
-        src_color_range=frame.color_range,
-    ).to_ndarray()
+    frame.colorspace = _MATRICES.get(frame.colorspace, BT601)
+    return converter.reformat(frame, format="bgr24").to_ndarray()
 
 
 def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:

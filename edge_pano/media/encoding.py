@@ -11,6 +11,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from edge_pano.geometry.shrinking import shrunk
+from edge_pano.media.display import BT601
 from edge_pano.media.frame import SECOND_NS
 from edge_pano.media.overlay import draw_overlay, tint_planes
 from edge_pano.storage.classes import Colour
@@ -20,7 +21,6 @@ STILL_NS = SECOND_NS // 2  # how long a frame with no timestamp is shown
 MAX_SIDE = 4096  # browsers and hardware decoders take no larger H.264
 _CUT_NS = 3600 * SECOND_NS  # a longer gap between stamps is a new recording
 _TICK = Fraction(1, 90_000)
-_BT601 = 6  # AVCOL_SPC_SMPTE170M: OpenCV's matrix. Untagged, players would assume BT.709
 _FRAGMENTED = {"movflags": "empty_moov+default_base_moof", "frag_duration": "1000000"}
 _MUXING = {".mp4": _FRAGMENTED, ".mov": _FRAGMENTED, ".mkv": {"cluster_time_limit": "1000"}}
 
@@ -59,7 +59,7 @@ class VideoEncoder:
         else:
             self._advance(stamp_ns)
         self._last_stamp_ns = stamp_ns
-        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")  # from_numpy_buffer misplaces chroma in PyAV 17
         frame.pts, frame.time_base = _ticks(self._time_ns), _TICK
         for packet in self._stream.encode(frame):
             packet.duration = _ticks(self._step_ns)
@@ -82,7 +82,7 @@ class VideoEncoder:
         settings = {"preset": "ultrafast", "tune": "zerolatency", "qp": "25", "g": "60"}
         self._stream = stream = container.add_stream("libx264", rate=30, options=settings)
         stream.width, stream.height = width, height
-        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", _BT601
+        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", BT601  # untagged, players would assume BT.709
         stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect).limit_denominator(1000)
         stream.time_base = stream.codec_context.time_base = _TICK
         return container

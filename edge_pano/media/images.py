@@ -1,9 +1,8 @@
-"""Pictures, masks and label maps in files. All three are turned upright by their EXIF orientation."""
+"""Pictures in files, turned upright by their EXIF orientation."""
 
 import io
-import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -13,18 +12,12 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import IGNORE
 from edge_pano.media.frame import PanoCrop
+from edge_pano.media.jpeg import crop_in
 from edge_pano.media.limits import MAX_IMAGE_BYTES, require_frame_size, too_large
-from edge_pano.storage.classes import Classes, Colour
 from edge_pano.storage.files import write_atomically
 
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")
-CROP_TAGS = (
-    *("FullPanoWidth", "FullPanoHeight"),
-    *("CroppedAreaLeft", "CroppedAreaTop"),
-    *("CroppedAreaImageWidth", "CroppedAreaImageHeight"),
-)
 _JPEGS = ("JPEG", "MPO")  # phones add a preview or a gain map, which makes it an MPO
 _STRIP_ROWS = 256
 
@@ -86,7 +79,7 @@ def read_image(path: str | Path) -> np.ndarray:
 
 def read_tagged_image(path: str | Path) -> tuple[np.ndarray, PanoCrop | None]:
     with _open_file(path) as file, _decoding(file, path) as image:
-        crop = _crop(xmp) if isinstance(xmp := image.info.get("xmp"), bytes) else None
+        crop = crop_in(xmp) if isinstance(xmp := image.info.get("xmp"), bytes) else None
         if _is_sequence(image):
             raise InputError(f"{path} holds several frames; convert it to a video, or to one file for each")
         return _as_array(image, file, upright=True), crop
@@ -140,18 +133,6 @@ def _decode_jpeg(file: BinaryIO, upright: bool) -> np.ndarray:
     return image
 
 
-def _crop(xmp: bytes) -> PanoCrop | None:
-    """XMP holds each tag as an attribute or as an element."""
-    found = re.findall(rb"GPano:(\w+)Pixels\s*(?:=\s*['\"]|>)\s*(-?\d{1,9})", xmp)
-    tags = {name.decode(): int(number) for name, number in found}
-    if not all(tag in tags for tag in CROP_TAGS):
-        return None
-    full_width, full_height, left, top, width, height = (tags[tag] for tag in CROP_TAGS)
-    if min(full_width, full_height, width, height) <= 0:
-        return None
-    return PanoCrop((full_width, full_height), (left, top), (width, height))
-
-
 def as_bgr(array: object) -> np.ndarray:
     """Grey, BGR, BGRx or BGRA of 8 or 16 bits, as contiguous (H, W, 3) uint8 BGR."""
     if not isinstance(array, np.ndarray):
@@ -171,83 +152,3 @@ def write_image(path: str | Path, image: np.ndarray, quality: int = 95) -> None:
         raise InputError(f"cannot write a picture as {path}; expected a name that ends in .png or .jpg")
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if path.suffix.lower() in (".jpg", ".jpeg") else []
     write_atomically(path, cv2.imencode(path.suffix, image, options)[1].tobytes())  # PNG's defaults are its fastest
-
-
-def read_mask(path: str | Path) -> np.ndarray:
-    """(H, W) bool, true where masked: painted white, or any one colour, on black or on a transparent layer."""
-    with opened_image(path) as image:
-        if image.mode.startswith(("I", "F")):
-            paint, layered = np.nan_to_num(np.asarray(image)), False
-        else:
-            paint, layered = np.empty(image.size[::-1], np.uint8), False
-            for rows, rgba in in_strips(image, "RGBA"):
-                *colours, alpha = cv2.split(rgba)
-                paint[rows] = np.maximum.reduce(colours) * (alpha > 127)
-                layered |= bool(alpha.min() <= 127)
-    full = max(float(paint.max()), 1)  # masks of 0 and 1 are as common as those of 0 and 255
-    unclear = np.count_nonzero((paint > 0.2 * full) & (paint < 0.8 * full)) > 0.05 * paint.size
-    if unclear or (layered and not paint.any()):
-        found = "many in-between tones" if unclear else "only black and transparent pixels"
-        raise InputError(f"the mask {path} has {found}; expected white where it masks and black elsewhere")
-    return paint > 0.5 * full
-
-
-def read_labels(path: str | Path, classes: Classes) -> np.ndarray:
-    """(H, W) uint8 class ids, from grey values, palette indices or the classes' exact colours."""
-    return read_ids(path, range(len(classes.names)), colour_ids(classes), "the model")
-
-
-def colour_ids(classes: Classes) -> dict[Colour, int]:
-    """Black and white are unlabelled, unless a class has them."""
-    return {(0, 0, 0): IGNORE, (255, 255, 255): IGNORE} | {colour: i for i, colour in enumerate(classes.colours)}
-
-
-def read_ids(path: str | Path, known: Sequence[int], colours: Mapping[Colour, int], whose: str) -> np.ndarray:
-    """(H, W) uint8, each one of `known` or 255. `whose` ids those are is for messages."""
-    with opened_image(path) as image:
-        ids = np.asarray(image) if len(image.getbands()) == 1 else _greys(image)
-        if ids is None:
-            ids = _from_colours(image, colours, path, whose)
-    found = np.flatnonzero(cv2.calcHist([ids], [0], None, [256], [0, 256])) if ids.dtype == np.uint8 else np.unique(ids)
-    if stray := np.setdiff1d(found, [*known, IGNORE]).tolist():
-        raise InputError(
-            f"{path} holds the ids {', '.join(map(str, stray[:40]))}, but those of {whose} are {min(known)} to "
-            f"{max(known)}, with {IGNORE} for unlabelled. Say what the masks' ids mean: --ids cityscapes for "
-            "Cityscapes' labelIds, or --ids FILE with a name for each id; for adapt, --source-ids (docs/datasets.md)"
-        )
-    return ids.astype(np.uint8)
-
-
-def _greys(image: Image.Image) -> np.ndarray | None:
-    """None if any pixel has a colour."""
-    greys = np.empty(image.size[::-1], np.uint8)
-    for rows, rgb in in_strips(image, "RGB"):
-        greys[rows], green, blue = cv2.split(rgb)
-        if (greys[rows] != green).any() or (green != blue).any():
-            return None
-    return greys
-
-
-def _from_colours(image: Image.Image, colours: Mapping[Colour, int], path: str | Path, whose: str) -> np.ndarray:
-    places = np.array([1 << 16, 1 << 8, 1], np.int32)
-    table = np.zeros(1 << 24, np.uint16)  # each id plus one; only the pages that are used take memory
-    for colour, number in colours.items():
-        table[places @ colour] = number + 1
-    ids = np.empty(image.size[::-1], np.uint8)
-    for rows, rgb in in_strips(image, "RGB"):
-        codes = rgb @ places
-        if not (found := table[codes]).all():
-            stray = ", ".join(f"#{code:06x}" for code in np.unique(codes[found == 0])[:8])
-            raise InputError(
-                f"{path} holds colours of no class ({stray}); expected class ids in a grey or palette PNG"
-                + (f", or exactly the class colours of {whose}" if colours else "")
-            )
-        ids[rows] = found - 1
-    return ids
-
-
-def read_palette(path: str | Path) -> list[Colour]:
-    """Empty for a picture that has none."""
-    with opened_image(path) as image:
-        values = image.getpalette() or []
-    return list(zip(values[::3], values[1::3], values[2::3], strict=True))

@@ -16,7 +16,7 @@ from edge_pano.geometry.plan import Plan
 from edge_pano.geometry.rig import Rig
 from edge_pano.geometry.view import View
 from edge_pano.media.frame import Frame
-from edge_pano.media.images import read_mask
+from edge_pano.media.masks import read_mask
 from edge_pano.media.sources import Source
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.run import Run

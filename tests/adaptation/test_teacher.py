@@ -22,7 +22,7 @@ from edge_pano.cameras.street import render_street
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.lenses.equirect import Horizon
 from edge_pano.geometry.view import View
-from edge_pano.media.images import read_mask
+from edge_pano.media.masks import read_mask
 from edge_pano.media.sources import open_source
 from edge_pano.models.loading import load_model
 from edge_pano.storage.run import Run

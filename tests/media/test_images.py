@@ -7,7 +7,8 @@ from PIL import Image
 
 from edge_pano.common.errors import InputError
 from edge_pano.media.frame import PanoCrop
-from edge_pano.media.images import as_bgr, read_image, read_labels, read_mask, write_image
+from edge_pano.media.images import as_bgr, read_image, write_image
+from edge_pano.media.masks import read_labels, read_mask
 from edge_pano.media.sources import open_source
 from edge_pano.storage.classes import Classes, default_colours
 

@@ -15,7 +15,7 @@ from tests.helpers.clips import claiming_size, counting_video, until_error, writ
 READ_EACH = """
 import sys
 from edge_pano import InputError
-from edge_pano.media.images import read_mask
+from edge_pano.media.masks import read_mask
 from edge_pano.media.sources import open_source
 for path in sys.argv[1:]:
     for read in [lambda path: open_source(path).first(), read_mask][: 1 if path.endswith("mp4") else 2]:

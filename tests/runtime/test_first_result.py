@@ -80,7 +80,7 @@ def test_an_11k_panorama(name):
     else:
         with av.open(name, "w") as file:
             stream = file.add_stream("libx264", 30, {"preset": "ultrafast"}, width=11008, height=5504)
-            frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420), "yuv420p")
+            frame = av.VideoFrame.from_ndarray(cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420), "yuv420p")
             file.mux(stream.encode(frame) + stream.encode())
     capped_cli("run", STREET, name, "--backend", "cpu", "--out", "o.mp4", "--labels", "ids", cap_mb=1000)
     (labels,) = (cv2.imread(str(path), cv2.IMREAD_UNCHANGED) for path in Path("ids").iterdir())

@@ -11,7 +11,8 @@ from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.datasets.ids import IdTable
 from edge_pano.evaluation.datasets.layout import Layout, Pair
-from edge_pano.media.images import read_ids, read_image
+from edge_pano.media.images import read_image
+from edge_pano.media.masks import read_ids
 from edge_pano.media.stills import Still
 from edge_pano.storage.classes import Classes
 

@@ -12,7 +12,7 @@ from edge_pano.common.documents import read_text
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.evaluation.datasets.naming import are_placeholders, match
-from edge_pano.media.images import colour_ids, read_ids
+from edge_pano.media.masks import colour_ids, read_ids
 from edge_pano.storage.classes import Classes, Colour
 
 _UNLABELLED = re.compile(r"_*(void|ignored?|unlabell?ed)_*", re.IGNORECASE)

@@ -16,7 +16,8 @@ from edge_pano.fusing.vetting import blaming, misfit, require_logits
 from edge_pano.geometry.angles import rotation
 from edge_pano.geometry.plan import Plan, usable_pixels
 from edge_pano.geometry.tables import build_table
-from edge_pano.media.images import read_image, read_labels, read_mask
+from edge_pano.media.images import read_image
+from edge_pano.media.masks import read_labels, read_mask
 from edge_pano.runtime.gpu.errors import GpuError, Rejected
 from edge_pano.runtime.networks import BundledNetwork
 from edge_pano.runtime.pipeline import CpuPipeline

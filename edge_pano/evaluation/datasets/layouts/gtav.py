@@ -8,7 +8,7 @@ from edge_pano.common.errors import InputError
 from edge_pano.evaluation.datasets.ids import IdTable
 from edge_pano.evaluation.datasets.layout import Layout, Pair, pictures_in
 from edge_pano.evaluation.datasets.layouts.cityscapes import LABEL_IDS
-from edge_pano.media.images import read_palette
+from edge_pano.media.masks import read_palette
 from edge_pano.storage.classes import CUSTOMARY_COLOURS
 
 IDS = IdTable("GTAV", {**LABEL_IDS.names, 34: None})  # number plates have an id here
