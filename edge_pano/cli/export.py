@@ -13,7 +13,10 @@ from edge_pano.common.errors import InputError
 def export(
     model: Annotated[
         str | None,
-        Argument(help="A Hugging Face id or folder, an .onnx or .pth file, file.py:factory, or a run (the last)."),
+        Argument(
+            help="A run, a Hugging Face id or folder, an .onnx or .pth file, or file.py:factory. "
+            "Left out, the last run from this directory."
+        ),
     ] = None,
     int8: Annotated[bool, Option("--int8", help="Calibrated on the run's frames, or on --calibrate-on.")] = False,
     fp16: Annotated[bool, Option("--fp16", help="The default. A CPU runs it as FP32.")] = False,

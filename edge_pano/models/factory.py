@@ -19,6 +19,7 @@ from edge_pano.models.weights import WEIGHTS, fill, read_weights
 from edge_pano.storage.classes import default_colours
 
 PROBE_SIDE = 128
+PROBE_MAP_SIDES = (4, 8, 16, 32, 64, 128)  # any other is a pooled bin
 OVERRIDE = "EDGE_PANO_FACTORY"
 _named_here: set[str] = set()  # a service may have no home in which to note them
 
@@ -51,7 +52,7 @@ class FactorySegmenter(Segmenter):
             logits = logarithm(logits) - logarithm(1 - logits) if activation == "sigmoid" else logarithm(logits)
         if outputs == 1:  # a sigmoid is the softmax of 0 and its input
             logits = torch.cat([0 * logits, logits], 1)
-        return Prediction(logits, _main_output(maps[-1]))
+        return Prediction(logits, _main_output(maps[-1]) if maps else logits)  # some skip modules when traced
 
 
 def load(target: str, description: Description | None = None) -> Segmenter:
@@ -119,7 +120,7 @@ def _probe(network: nn.Module) -> Anatomy:
         def note(_: nn.Module, __: Any, out: Any) -> None:
             if isinstance(module, nn.Sigmoid):
                 squashed.append(out)
-            if isinstance(out, Tensor) and out.ndim == 4 and out.shape[2] == out.shape[3] >= PROBE_SIDE // 32:
+            if isinstance(out, Tensor) and out.ndim == 4 and out.shape[2] == out.shape[3] in PROBE_MAP_SIDES:
                 ranks[name] = -out.shape[2], out.shape[1], len(ranks)
 
         return module.register_forward_hook(note)
