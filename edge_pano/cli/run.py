@@ -122,11 +122,11 @@ def _check(bundle: Path, sources: list[str], **outputs: Path | None) -> None:
     if not sources:
         raise InputError(f"no SOURCE was given; name footage, a camera or a stream, or set {SOURCE_VARIABLE}")
     taken: dict[Path, str] = {}
-    for option, path in outputs.items():
+    for name, path in outputs.items():
         if path and is_live(path):
-            raise InputError(f"--{option} is a URL or device; expected a path")
-        if path and taken.setdefault(path.resolve(), option) != option:
-            raise InputError(f"--{taken[path.resolve()]} and --{option} are both {path}; give each its own path")
+            raise InputError(f"--{name} is a URL or device; expected a path")
+        if path and taken.setdefault(path.resolve(), name) != name:
+            raise InputError(f"--{taken[path.resolve()]} and --{name} are both {path}; give each its own path")
 
 
 def _follow(service: "Service", signals: list[int]) -> None:

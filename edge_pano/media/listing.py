@@ -9,8 +9,10 @@ from pathlib import Path
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.media.bags.recording import is_bag
+from edge_pano.storage import bundle, run
 
 _STRAY = re.compile(r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|LRV_\d{8}_.*")
+_MANIFESTS = run.MANIFEST, bundle.MANIFEST  # the pictures that runs and bundles keep are no footage
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -71,7 +73,10 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"cannot list {folder}: {error.strerror}") from None
     for entry in sorted(entries, key=lambda entry: (natural_key(entry.stem), entry.name)):
-        yield from _walk(entry, (*above, real)) if entry.is_dir() and not is_bag(entry) else [entry]
+        if not entry.is_dir() or is_bag(entry):
+            yield entry
+        elif not any(os.path.exists(entry / name) for name in _MANIFESTS):  # noqa: PTH110 (false where it may not look)
+            yield from _walk(entry, (*above, real))
 
 
 def _clashing(names: dict[Path, str]) -> list[Path]:

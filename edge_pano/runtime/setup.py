@@ -48,7 +48,9 @@ class Setup:
         """With the VIEW options that the user gave."""
         setup = replace(self, camera_is_given=options.get("camera") is not None)
         if mask is not None:
-            setup = replace(setup, mask=None if str(mask).lower() == "none" else read_mask(mask), mask_is_given=True)
+            setup = replace(
+                setup, mask=None if str(mask).lower() == "none" else read_mask(str(mask)), mask_is_given=True
+            )
         return setup._seen_as(resolve_view(self.view, **options))
 
     def open(self, paths: Paths, *, live: bool = False) -> tuple[Source, "Setup"]:

@@ -48,6 +48,14 @@ def test_formats_that_cameras_write_and_that_cannot_be_read_come_with_advice(cap
         open_source(folder / "GS01.360")
 
 
+def test_runs_and_bundles_within_a_folder_are_no_footage():
+    folder = folder_of("drive", ["a.jpg", "runs/a/frames/0.jpg", "engines/a/mask.png"])
+    (folder / "runs/a/run.json").touch()
+    (folder / "engines/a/bundle.json").touch()
+    assert [frame.name for frame in open_source(folder)] == ["a"]
+    assert open_source(folder / "runs/a/frames").count == 1
+
+
 def test_times_with_fractions_sort_as_numbers():
     source = open_source(folder_of("a", ["1700000000.05.png", "1700000000.25.png", "1700000000.5.png"]))
     assert [number_of(frame.image) for frame in source] == [0, 1, 2]

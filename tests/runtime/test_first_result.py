@@ -11,6 +11,7 @@ import pytest
 
 from edge_pano import Engine, InputError
 from edge_pano.media.sources import open_source
+from tests.cameras.frames import dual_fisheye, fisheye
 from tests.helpers.capped import capped_cli
 
 STREET = Path(__file__).resolve().parents[2] / "engines/street"
@@ -32,6 +33,29 @@ def class_at(result, x, y):
     height, width = result.labels.shape
     around = result.labels[int((y - 0.02) * height) : int((y + 0.02) * height), int((x - 0.01) * width) :]
     return result.classes.names[np.bincount(around[:, : width // 50].ravel()).argmax()]
+
+
+@pytest.fixture(scope="module")
+def rendered():
+    """One of the bundle's own frames, and its labels as a panorama."""
+    scene = cv2.imread(str(STREET / "reference-0.jpg"))
+    return scene, first_result([scene], layout="panorama").labels
+
+
+@pytest.mark.parametrize("camera", ["fisheye:195", "dual-fisheye:195"])
+def test_other_cameras_give_the_panoramas_labels(rendered, camera):
+    scene, expected = rendered
+    frame = dual_fisheye(scene, side=800) if "dual" in camera else fisheye(scene, (800, 800))
+    labels = first_result([frame], camera=camera, layout="panorama").labels
+    assert (labels != 255).sum() > (0.95 if "dual" in camera else 0.5) * (expected != 255).sum()
+    assert (labels == expected)[labels != 255].mean() > 0.75
+
+
+def test_a_raw_camera_drops_the_bundles_band(rendered):
+    photo = rendered[0][100:400, :400]
+    labels = first_result([photo], camera="raw").labels
+    assert labels.shape == photo.shape[:2]
+    assert 255 not in labels
 
 
 def test_every_clip_is_covered(shared):
