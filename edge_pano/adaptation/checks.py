@@ -143,7 +143,9 @@ def _judge(
 
     def compared(name: str, was: float, now: float, good: float) -> Check:
         least = min(good, was - SLACK)
-        return Check(name=name, passed=now >= least, detail=f"{now:.1%}; source model {was:.1%}; at least {least:.1%}")
+        return Check(
+            name=name, passed=bool(now >= least), detail=f"{now:.1%}; source model {was:.1%}; at least {least:.1%}"
+        )
 
     expected = np.minimum(source_share, teacher_share)
     lost = [names[index] for index in np.flatnonzero((expected >= COMMON_SHARE) & (share < VANISHED * expected))]

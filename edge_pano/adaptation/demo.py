@@ -17,6 +17,7 @@ from edge_pano.adaptation.training.hardware import open_hardware
 from edge_pano.adaptation.training.loop import Trainer
 from edge_pano.cameras.street import CLASSES, render_street
 from edge_pano.common.console import log
+from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE
 from edge_pano.exporting.evaluating import evaluate
 from edge_pano.exporting.job import export
@@ -38,6 +39,7 @@ HAZE = 0.6  # the panoramic camera's own look, which the photos lack
 # For each minute: how many pictures of each kind to render.
 PHOTOS, FOOTAGE, IMAGES = 200, 8, 4
 TRAINING_SHARE, ADAPTING_SHARE = 0.35, 0.35
+SHORTEST_MINUTES, LONGEST_MINUTES = 0.1, 60
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ def _render_panoramas(images: Path, labels: Path | None, seeds: range) -> None:
 
 def run_demo(out: Path, minutes: float = 3) -> DemoResult:
     """Fill the new folder `out`, in about `minutes`."""
+    if not SHORTEST_MINUTES <= minutes <= LONGEST_MINUTES:
+        raise InputError(f"--minutes is {minutes:g}; expected {SHORTEST_MINUTES} to {LONGEST_MINUTES}")
     require_unused(out)
     model, footage, images, labels = (out / name for name in ("source-model", "footage", "images", "labels"))
     view: dict[str, Any] = {"band": BAND, "pixels_per_degree": PIXELS_PER_DEGREE}

@@ -27,6 +27,7 @@ from edge_pano.adaptation.training.budget import Budget
 from edge_pano.adaptation.training.claiming import claim_run, digest_of_files
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainer
+from edge_pano.adaptation.training.settings import name_of
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
@@ -190,8 +191,9 @@ class _Job:
             run.mask.unlink(missing_ok=True)
             write_image(run.mask, self.setup.mask.astype(np.uint8) * 255)
         write_atomically(run.log, "".join(json.dumps(point) + "\n" for point in findings.history))
-        name = run.folder.resolve().name
-        write_atomically(run.report, render_report(name, self.manifest, findings, self.setup.mask, scores))
+        write_atomically(
+            run.report, render_report(name_of(run.folder), self.manifest, findings, self.setup.mask, scores)
+        )
         run.write(self.manifest)
         shutil.rmtree(run.work)
         try:

@@ -9,7 +9,7 @@ from edge_pano.adaptation.methods import METHODS, method_named
 from edge_pano.adaptation.methods.edge import EdgeSettings
 from edge_pano.adaptation.sampling.footage import FEWEST_FRAMES
 from edge_pano.adaptation.slimming.sizes import SIZES
-from edge_pano.adaptation.training.settings import Name, RunSettings, gather
+from edge_pano.adaptation.training.settings import Location, Name, RunSettings, gather
 from edge_pano.common.values import Config, unknown
 from edge_pano.geometry.view import View
 
@@ -19,18 +19,18 @@ MOST_FRAMES = 10_000
 class Settings(RunSettings):
     """`gather_settings` adds each method's own, under its name."""
 
-    footage: tuple[Path, ...]
+    footage: tuple[Location, ...]
     model: Name
     source: Name | None = None  # labelled pictures, for a method that needs them
     source_ids: Name | None = None  # what the ids in their masks mean
-    mask: Path | None = None
+    mask: Location | None = None
     method: str = "distill"
     student: Literal["same", "edge"] = "same"
     edge_size: str | None = None
     fps: PositiveFloat | None = None
     max_frames: int = Field(200, ge=FEWEST_FRAMES, le=MOST_FRAMES)
-    score_on: tuple[Path, Path] | None = None  # images and their labels, for the report alone
-    cache: Path | None = None  # keeps frames and the teacher's work for other runs to share
+    score_on: tuple[Location, Location] | None = None  # images and their labels, for the report alone
+    cache: Location | None = None  # keeps frames and the teacher's work for other runs to share
     edge: EdgeSettings = EdgeSettings()
 
     @field_validator("footage", mode="before")

@@ -15,15 +15,17 @@ from edge_pano.cli.train import IdsOption
 
 @with_view_options
 def adapt(
-    footage: Annotated[list[Path] | None, Argument(help="Videos, images or folders of them; or a rig file.")] = None,
-    model: Annotated[str | None, Option(help="A Hugging Face id or folder, a run, or file.py:factory.")] = None,
+    footage: Annotated[
+        list[Path] | None, Argument(metavar="FOOTAGE...", help="Videos, images or folders of them; or a rig file.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="A Hugging Face id or folder, a run, a .pth or .onnx file, or file.py:factory.")
+    ] = None,
     out: Annotated[Path | None, Option(help="The run's folder. The default is under runs/.")] = None,
     method: Annotated[
         str | None, Option(help="distill (the default), sfuda360 or dada.", autocompletion=completion.methods)
     ] = None,
-    source: Annotated[
-        str | None, Option(metavar="DATA", help="Labelled pinhole images, for dada.", autocompletion=completion.methods)
-    ] = None,
+    source: Annotated[str | None, Option(metavar="DATA", help="Labelled pinhole images, for dada.")] = None,
     source_ids: IdsOption = None,
     student: Annotated[
         str | None,
@@ -33,10 +35,12 @@ def adapt(
         str | None,
         Option(help="The edge student's: large, base (the default) or small.", autocompletion=completion.edge_sizes),
     ] = None,
-    fps: Annotated[float | None, Option(help="Take the most accurate size that is this fast here.")] = None,
+    fps: Annotated[
+        float | None, Option(help="With --student edge: the most accurate size that reaches this frame rate here.")
+    ] = None,
     minutes: Annotated[float | None, Option(help="The time for the whole command. The default is 20.")] = None,
     steps: Annotated[int | None, Option(help="A number of training steps, instead of a time.")] = None,
-    seed: Annotated[int | None, Option(help="The default is 0.")] = None,
+    seed: Annotated[int | None, Option(help="Of the random crops and new weights. The default is 0.")] = None,
     score_on: Annotated[
         tuple[Path, Path] | None, Option(metavar="IMAGES LABELS", help="Put mIoU before and after in the report.")
     ] = None,

@@ -8,7 +8,7 @@ from typer import Option
 
 def demo(
     out: Annotated[Path | None, Option(help="A new folder for what it makes. The default is demo/.")] = None,
-    minutes: Annotated[float, Option(min=0.1, max=60, help="About how long to take.")] = 3,
+    minutes: Annotated[float, Option(help="About how long to take.")] = 3,
 ) -> None:
     """Train, adapt, export and run on a rendered street. It needs no data and no model hub."""
     from edge_pano.adaptation.demo import run_demo

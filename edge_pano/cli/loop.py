@@ -39,7 +39,9 @@ def readapt(
     bundle: ServedArgument,
     footage: Annotated[Path, Argument(help="The folder that `run --record` filled, or any folder of footage.")],
     model: Annotated[str | None, Option(help="The source model. Every round starts from the same one.")] = None,
-    promote: Annotated[bool, Option("--promote", help="Serve the new bundle if no class has fallen away.")] = False,
+    promote: Annotated[
+        bool, Option("--promote", help="Serve the new bundle if it has lost no class; else exit with 3.")
+    ] = False,
     labelled: LabelledOption = None,
     out: Annotated[
         Path | None, Option(help="A folder for the new bundle. Without --promote, the default is under engines/.")
@@ -82,13 +84,14 @@ def promote(
     bundle: ServedArgument,
     candidate: Annotated[Path, Argument(help="The bundle to serve in its place. It is copied.")],
     footage: Annotated[
-        list[Path] | None, Option(help="Frames to judge on as well. The default is the candidate's reference frames.")
+        list[Path] | None,
+        Option(metavar="FOOTAGE", help="More frames to judge on; may be repeated. The default is the candidate's own."),
     ] = None,
     labelled: LabelledOption = None,
     backend: BackendOption = None,
     **view: Any,
 ) -> None:
-    """Replace the serving bundle, if no class has fallen away. A running `run` swaps it in."""
+    """Replace the serving bundle, unless the new one has lost a class (exit code 3). A running `run` swaps it in."""
     from edge_pano.adaptation.vehicle import promoting
 
     _announce(promoting.promote(bundle, candidate, footage=footage or None, labelled=labelled, backend=backend, **view))

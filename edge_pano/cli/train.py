@@ -12,7 +12,7 @@ from edge_pano.cli.stopping import resumable
 
 IdsOption = Annotated[
     str | None,
-    Option(help="What the masks' ids mean: a data set's name, such as cityscapes, or a file of class names."),
+    Option(help="What the ids in DATA's masks mean: a data set's name, such as cityscapes, or a file of class names."),
 ]
 ClassesOption = Annotated[
     str | None,
@@ -36,7 +36,7 @@ def train(
     classes: ClassesOption = None,
     minutes: Annotated[float | None, Option(help="The time for the whole command. The default is 20.")] = None,
     steps: Annotated[int | None, Option(help="A number of training steps, instead of a time.")] = None,
-    seed: Annotated[int | None, Option(help="The default is 0.")] = None,
+    seed: Annotated[int | None, Option(help="Of the random crops and new weights. The default is 0.")] = None,
     config: Annotated[Path | None, Option(help="A YAML file with any of the settings. Options win over it.")] = None,
 ) -> None:
     """Train a source model on labelled pictures. The same command resumes a run that was stopped."""

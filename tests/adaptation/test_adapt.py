@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 from pathlib import Path
 
 import cv2
@@ -10,7 +12,8 @@ import edge_pano
 from edge_pano.adaptation.training.loop import default_rate
 from edge_pano.cameras.loading import rig_of_size
 from edge_pano.geometry.view import View
-from edge_pano.media.images import read_mask
+from edge_pano.media.masks import read_mask
+from edge_pano.models.loading import load_model
 from edge_pano.storage.run import Run
 from tests.geometry.test_plan import vehicle
 from tests.helpers.adapting import changed_factory, config_file, logged, weights, write_scenes
@@ -171,6 +174,14 @@ def test_out_of_gpu_memory_lowers_the_batch(job, monkeypatch):
         ({"band": "57,-34"}, "LOW < HIGH"),
         ({"score_on": ["still", "nowhere"]}, "nowhere"),
         ({"out": "still"}, "is not an unfinished run"),
+        ({"out": "still/0.png"}, "is not an unfinished run"),
+        ({"band": [0, 1]}, "widen --band"),
+        ({"cache": "a\0b"}, "NUL"),
+        ({"seed": 2**64}, "seed"),
+        ({"source_ids": "cityscapes"}, "--method dada"),
+        ({"distill": {"batch_size": 10**9}}, "1024"),
+        ({"distill": {"scales": [1e-9, 1]}}, "distill.scales"),
+        ({"distill": {"teacher": {"looks": [{}] * 33}}}, "32"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_no_run(job, changes, message, cli):
@@ -186,18 +197,45 @@ def test_bad_input_gets_one_message_and_leaves_no_run(job, changes, message, cli
     assert not Path("run").exists() and len(list(Path("still").iterdir())) == 4
 
 
+def test_names_that_are_not_utf_8_reach_the_end(job):
+    footage = shutil.copytree(job["footage"], os.fsdecode(b"caf\xe9"))
+    run = Run(edge_pano.adapt(footage, config=job))
+    assert run.read().status == "adapted" and "<h1>caf" in run.report.read_text()
+
+
+def test_scales_may_come_in_either_order(job):
+    ordered, swapped = (
+        edge_pano.adapt(config=job, method="sfuda360", steps=1, sfuda360={"tangent_side": 32, "source_scales": scales})
+        for scales in ([1, 2], [2, 1])
+    )
+    assert weights(ordered) == weights(swapped)
+
+
 def test_a_finished_run_is_never_overwritten(job, cli):
     first, second = (cli("adapt", "--config", config_file(job)).out.strip() for _ in range(2))
     assert (first, second) == ("runs/images", "runs/images-2")
     assert "finished run" in cli("adapt", "--config", "job.yaml", "--out", first, code=2).err
 
 
-def test_out_of_gpu_memory_with_nothing_left_to_lower_is_a_message(job, cli, monkeypatch):
+@pytest.mark.parametrize("message", ["out of GPU memory", "out of memory"])
+def test_out_of_memory_with_nothing_left_to_lower_is_a_message(job, cli, monkeypatch, message):
     def full(*_):
-        raise torch.cuda.OutOfMemoryError
+        if "GPU" in message:
+            raise torch.cuda.OutOfMemoryError
+        torch.empty(2**60, dtype=torch.uint8)
 
     monkeypatch.setattr("edge_pano.adaptation.training.hardware.Hardware.predict", full)
-    assert "out of GPU memory" in cli("adapt", "--config", config_file(job), code=1).err
+    assert message in cli("adapt", "--config", config_file(job), code=1).err
+
+
+def test_a_model_that_gives_no_numbers_is_refused(job):
+    model = changed_factory({"    return network": "    last.bias.data[0] = torch.nan\n    return network"})
+    with pytest.raises(edge_pano.InputError, match="not numbers"):
+        edge_pano.adapt(config=job, model=model)
+
+
+def test_the_default_rate_is_the_measured_one_for_the_benchmarks_model(shared):
+    assert default_rate(load_model(shared / "data/source-model")) == pytest.approx(3e-4, rel=0.05)
 
 
 def test_a_factory_that_froze_its_weights_is_still_trained(job):

@@ -4,6 +4,11 @@ import av
 import pytest
 
 
+@pytest.mark.parametrize("minutes", ["nan", 0, 1e9])
+def test_a_time_out_of_range_is_refused(cli, minutes):
+    assert "expected 0.1 to 60" in cli("demo", "--minutes", minutes, code=2).err
+
+
 @pytest.mark.slow
 def test_the_demo_needs_no_hub_and_leaves_a_video(cli, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)

@@ -1,4 +1,7 @@
+import shutil
+import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -26,7 +29,8 @@ from edge_pano.media.masks import read_mask
 from edge_pano.media.sources import open_source
 from edge_pano.models.loading import load_model
 from edge_pano.storage.run import Run
-from tests.helpers.adapting import logged, write_scenes
+from tests.helpers.adapting import changed_factory, logged, write_scenes
+from tests.helpers.crowds import ring_of_cameras
 
 CPU = Hardware(torch.device("cpu"))
 
@@ -45,7 +49,9 @@ def context(request, job, tmp_path):
     view = View(camera=request.param, pixels_per_degree=1, band=(-40, 50))
     rig, store, budget = rig_of_size(view, (384, 192)), ArrayStore(tmp_path / "store"), Budget(None, 1)
     prepare_footage(open_source(write_scenes(tmp_path, rig, range(4))), rig, view, 10, budget, store)
-    return Context(load_model(job["model"]), "", Footage.open(store, rig, view, None), CPU, budget, store.sub("work"))
+    return Context(
+        load_model(job["model"]), "", Footage.open(store, rig, view, None), CPU, budget, ArrayStore(tmp_path)
+    )
 
 
 def strongest_colour(image, like):
@@ -123,6 +129,36 @@ def test_a_cache_is_shared_only_by_runs_that_would_fill_it_alike(job, monkeypatc
     edge_pano.adapt(config=job, cache="cache", model=first)
     assert len(looks) == 2 * 8 * 5
     assert len(list(Path("cache").iterdir())) == 1  # a run as the model has the same frames
+
+
+def test_the_teacher_leaves_room_on_the_disk_for_the_training(job, monkeypatch):
+    def usage(folder):
+        return SimpleNamespace(free=10**9 if len(list(folder.glob("*/opinions*/*"))) < 5 else 10**4)
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    manifest = Run(edge_pano.adapt(config=job)).read()
+    assert manifest.status == "adapted" and manifest.notes == (
+        "The disk had room for the teacher's labels of only 5 frames.",
+    )
+
+
+@pytest.mark.slow
+def test_150_classes_on_8_cameras_take_little_more_memory_than_their_labels(job, tmp_path):
+    rig = ring_of_cameras(8, (96, 96))
+    model = changed_factory({"nn.Conv2d(8, 3, 1)": "nn.Conv2d(8, 150, 1)", "network.class_names = ": ""})
+    distill = {"crop": 64, "teacher": {"foundation": None, "looks": [{"scale": 2}]}}
+    options = {"camera": rig, "model": model, "distill": distill, "steps": 1, "pixels_per_degree": 1, "cache": "cache"}
+    footage = write_scenes(tmp_path, rig, range(3))
+    edge_pano.adapt(config=job, steps=1)  # imports what the next run would
+    tracemalloc.start()
+    try:
+        run = edge_pano.adapt(footage, config=job, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    labels = np.load(next(Path("cache").glob("*/opinions*/0.npy")))
+    assert Run(run).read().status == "adapted" and labels.shape[-1] == 150
+    assert peak < 7 * labels.astype(np.float32).nbytes  # all classes of the zoomed views at once would add as much
 
 
 def test_a_dead_border_is_found_in_the_footage_and_reaches_the_run(job):

@@ -338,6 +338,9 @@ def test_without_promote_the_serving_bundle_is_left_alone(made, served, readapt)
     assert readapt().out == "engines/drive-2\n" and Bundle("engines/drive-2").manifest.status == "adapted"
     assert "already exists" in readapt("--out", "engines/drive-2", code=2).err
     assert "add that" in readapt("--labelled", *made.labelled, code=2).err
+    assert "adapting into" not in readapt("--promote", "--seed", 1, "--backend", "tensort", code=2).err
+    Path("runs/drive-round/round.json").write_text("[")
+    assert "Deleting runs/drive-round" in readapt(code=2).err
     assert "overlap" in readapt("--work", "recording/work", code=2).err
     assert "not a round's folder" in readapt("--work", "engines", code=2).err
     assert contents(served) == contents(made.bundle())
@@ -388,7 +391,7 @@ def test_a_round_for_a_rig_keeps_its_mask_and_precision(cli, made, readapt, tmp_
 
 @pytest.mark.slow
 def test_real_rounds_of_an_edge_student(made, readapt, tmp_path):
-    edge = {"backbone": str(timm_resnet(tmp_path / "resnet")), "learning_rate": 0.02, "head_learning_rate": 0.05}
+    edge = {"backbone": str(timm_resnet(tmp_path / "resnet"))}
     distill = {"crop": 64, "colour_strength": 0, "batch_size": 4, "teacher": QUICK["distill"]["teacher"]}
     (tmp_path / "quick.yaml").write_text(json.dumps({"steps": 100, "edge": edge, "distill": distill}))
     images = write_scenes(tmp_path, RIG).rename(tmp_path / "recording")

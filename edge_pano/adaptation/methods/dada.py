@@ -37,7 +37,7 @@ from edge_pano.adaptation.teaching.ensemble import LABEL_STRIDE, Look, Viewpoint
 from edge_pano.adaptation.teaching.foundation import load_foundation
 from edge_pano.adaptation.teaching.teacher import Lessons, Teacher
 from edge_pano.adaptation.training.loop import default_rate
-from edge_pano.adaptation.training.settings import BatchSize, ColourStrength, CropSide, Rate, Scale, Share, Width
+from edge_pano.adaptation.training.settings import BatchSize, ColourStrength, CropSide, Rate, Scales, Share, Width
 from edge_pano.common.values import IGNORE, Value
 from edge_pano.models.segmenter import Segmenter, as_batch
 from edge_pano.models.tapping import inputs_of, layers_in_order
@@ -58,7 +58,7 @@ class DadaSettings(Value):
     learning_rate: Rate | None = None
     batch_size: BatchSize = 6
     crop: CropSide = 192
-    source_scales: tuple[Scale, Scale] = (0.6, 1.7)
+    source_scales: Scales = (0.6, 1.7)
     colour_strength: ColourStrength = 0.8
     rare_sampling: Share = 0.6
     mosaic: bool = True
@@ -182,7 +182,7 @@ class Dada(Method):
         settings, images, labels = self.settings, [], []
         fields = torch.stack(deformation[1:], 1).detach().nan_to_num().cpu() if deformation else [None] * len(pictures)
         for picture, both_ways in zip(pictures, fields, strict=True):
-            span = settings.crop / np.exp(random.uniform(*np.log(sorted(settings.source_scales))))
+            span = settings.crop / np.exp(random.uniform(*np.log(settings.source_scales)))
             affine = random_affine(random, settings.ra)[:2] * [random.choice([1, -1]), 1, 1]
             affine[:, 2] += random.uniform(-0.4, 0.4, 2)
             image, label = picture.crop(settings.crop, span * affine, both_ways)

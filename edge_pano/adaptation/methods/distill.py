@@ -14,7 +14,7 @@ from edge_pano.adaptation.sampling.augmenting import recoloured
 from edge_pano.adaptation.sampling.crops import Crop, Crops, as_one_batch
 from edge_pano.adaptation.teaching.teacher import Teacher, TeacherSettings
 from edge_pano.adaptation.training.loop import default_rate
-from edge_pano.adaptation.training.settings import BatchSize, ColourStrength, CropSide, Rate, Scale, Share
+from edge_pano.adaptation.training.settings import BatchSize, ColourStrength, CropSide, Rate, Scales, Share
 from edge_pano.common.values import Value
 from edge_pano.models.segmenter import Segmenter
 from edge_pano.models.tapping import inputs_of, layers_in_order
@@ -27,7 +27,7 @@ class DistillSettings(Value):
     learning_rate: Rate | None = None
     batch_size: BatchSize = 7
     crop: CropSide = 192
-    scales: tuple[Scale, Scale] = (0.85, 1.5)
+    scales: Scales = (0.85, 1.5)
     colour_strength: ColourStrength = 0.6
     rare_sampling: Share = 0.6
     mosaic: bool = True

@@ -23,7 +23,7 @@ from edge_pano.adaptation.method import Context, Method
 from edge_pano.adaptation.sampling.augmenting import recoloured
 from edge_pano.adaptation.sampling.footage import Sight
 from edge_pano.adaptation.teaching.ensemble import at_label_cells
-from edge_pano.adaptation.training.settings import ColourStrength, Rate, Scale
+from edge_pano.adaptation.training.settings import ColourStrength, Rate, Scales
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import IGNORE, Value
 from edge_pano.geometry import views
@@ -51,7 +51,7 @@ class Sfuda360Settings(Value):
     slice_prototypes: bool = True
     slice_fov_deg: float = Field(90, ge=20, le=360)
     tangent_side: int = Field(224, ge=32, le=1024, multiple_of=32)
-    source_scales: tuple[Scale, Scale] = (0.75, 1.5)
+    source_scales: Scales = (0.75, 1.5)
     colour_strength: ColourStrength = 0.5
     learning_rate: Rate = 6e-5
     source_learning_rate: Rate = 1e-6

@@ -79,9 +79,7 @@ class Crops:
         sheet = self.label_rig.cameras[row // self.label_rig.cameras[0].lens.size[1]]
         lens = sheet.lens
         assert isinstance(lens, Graticule)
-        scale = np.exp(
-            random.uniform(*np.log(sorted(self.scales))) + random.uniform(-STRETCH, STRETCH) * np.array([0.5, -0.5])
-        )
+        scale = np.exp(random.uniform(*np.log(self.scales)) + random.uniform(-STRETCH, STRETCH) * np.array([0.5, -0.5]))
         like = self.like
         span = np.minimum(self.side / scale / like.pixels_per_degree, [180, 2 * like.height_of(np.array(90))])
         lon, lat = lens.angles_at(np.array(column), np.array(row - sheet.origin[1]))

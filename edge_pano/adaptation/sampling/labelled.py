@@ -54,9 +54,7 @@ class LabelledCrops:
     def draw(self, random: np.random.Generator, side: int, scales: tuple[float, float], evenly: bool) -> Example:
         """A square near a picked pixel, perhaps mirrored, with its labels at 1/LABEL_STRIDE of its size."""
         image, labels, place = self.pick(random, evenly)
-        scale = np.exp(
-            random.uniform(*np.log(sorted(scales))) + random.uniform(-STRETCH, STRETCH) * np.array([0.5, -0.5])
-        )
+        scale = np.exp(random.uniform(*np.log(scales)) + random.uniform(-STRETCH, STRETCH) * np.array([0.5, -0.5]))
         span = np.rint(side / scale).astype(int).clip(1)  # rows and columns
         room = np.array(labels.shape) - span
         corner = (place - span * random.uniform(0.1, 0.9, 2)).astype(int).clip(room.clip(max=0), room.clip(min=0))

@@ -11,7 +11,7 @@ from edge_pano.adaptation.self_training.proda import Proda, ProdaSettings
 from edge_pano.adaptation.self_training.stage import Pupil, SelfTraining
 from edge_pano.adaptation.teaching.ensemble import Look
 from edge_pano.adaptation.teaching.teacher import MOST_LOOKS, TeacherSettings
-from edge_pano.adaptation.training.settings import Scale, Share
+from edge_pano.adaptation.training.settings import Scales, Share
 from edge_pano.common.values import Value
 
 SELF_TRAINING: dict[str, Callable[[Pupil, Any], SelfTraining]] = {"iast": Iast, "intrada": Intrada, "proda": Proda}
@@ -32,7 +32,7 @@ class SelfTrainingSettings(Value):
     teacher: FirstLabels = FirstLabels()
     committee: bool = True
     balance: Share = 0.2
-    scales: tuple[Scale, Scale] = (0.85, 1.5)
+    scales: Scales = (0.85, 1.5)
     source_weight: NonNegativeFloat = 0.5
     iast: IastSettings = IastSettings()
     intrada: IntradaSettings = IntradaSettings()

@@ -18,7 +18,7 @@ from edge_pano.adaptation.training.budget import Budget
 from edge_pano.adaptation.training.claiming import LOCK, claim_run, digest_of_files
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainer
-from edge_pano.adaptation.training.settings import Name, RunSettings, gather
+from edge_pano.adaptation.training.settings import Name, RunSettings, gather, name_of
 from edge_pano.cameras.loading import load_rig
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
@@ -86,7 +86,7 @@ def train(
 def _unfinished(settings: TrainSettings, dataset: Dataset, model: Segmenter) -> RunManifest:
     """Until it finishes, the folder is a run, whose view is that of its crops."""
     folder, parts = split_parts(settings.data)
-    stated = settings.stored() | {"data": ":".join([folder.resolve().name, *parts])}
+    stated = settings.stored() | {"data": ":".join([name_of(folder), *parts])}
     inputs = {
         "data": digest_of_files(dataset.files),
         "ids": dataset.lookup.tobytes().hex(),

@@ -20,7 +20,7 @@ from edge_pano.adaptation.training.settings import (
     ColourStrength,
     CropSide,
     Rate,
-    Scale,
+    Scales,
     Share,
 )
 from edge_pano.common.values import Value
@@ -33,7 +33,7 @@ RATE_OVER_WEIGHTS = 0.006
 class SupervisedSettings(Value):
     crop: CropSide = 288
     batch_size: int = Field(8, ge=2, le=MOST_CROPS)
-    scales: tuple[Scale, Scale] = (0.75, 1.5)
+    scales: Scales = (0.75, 1.5)
     even_share: Share = 0.5  # of crops, which are centred on an evenly drawn class
     colour: ColourStrength = 0.5
     dice_weight: NonNegativeFloat = 1

@@ -1,6 +1,7 @@
 """Label the chosen frames, as many as the time allows, and keep the labels on disk."""
 
 import hashlib
+import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +14,7 @@ from pydantic import Field
 
 from edge_pano.adaptation.method import Context
 from edge_pano.adaptation.sampling.footage import FEWEST_FRAMES, Footage
-from edge_pano.adaptation.teaching.ensemble import Look, Viewpoint, as_bytes, opinion
+from edge_pano.adaptation.teaching.ensemble import Look, Viewpoint, as_bytes, at_label_cells, opinion
 from edge_pano.adaptation.teaching.foundation import load_foundation, patch_features
 from edge_pano.adaptation.teaching.probe import Probe
 from edge_pano.adaptation.training.settings import Name
@@ -85,8 +86,8 @@ class Teacher:
             task = bar.add_task("teacher", total=total, visible=hardware.leads)
             for first in range(0, total, hardware.processes):
                 done = first in self.opinions and (not foundation or first in self.features)
-                out_of_time = not done and budget.until(self.settings.time_share) < 0
-                if hardware.agree(first >= FEWEST_FRAMES and out_of_time):
+                must_stop = not done and (budget.until(self.settings.time_share) < 0 or not self._has_room(first))
+                if hardware.agree(first >= FEWEST_FRAMES and must_stop):
                     return first
                 if (index := first + hardware.rank) < total:
                     self._look_at(index, foundation)
@@ -94,6 +95,17 @@ class Teacher:
                     budget.record()
                 bar.update(task, completed=first)
         return total
+
+    def _has_room(self, labelled: int) -> bool:
+        """For more frames, the lessons of them all and a checkpoint. With 150 classes, a rig's take 0.1 GB a frame."""
+        model, processes = self.context.model, self.context.hardware.processes
+        labels_bytes = at_label_cells(self.footage.scene).size * len(model.classes.names)
+        frame_bytes = 2 * (labels_bytes + self.footage.store[0].nbytes)  # features are about as large as the sheets
+        checkpoints_bytes = 8 * sum(each.nbytes for each in model.parameters())  # two, with Adam's moments
+        needed = labelled * labels_bytes + processes * frame_bytes + checkpoints_bytes
+        if not (has_room := shutil.disk_usage(self.context.work.folder).free > needed) and labelled >= FEWEST_FRAMES:
+            self.context.note(f"The disk had room for the teacher's labels of only {labelled} frames.")
+        return has_room
 
     def _look_at(self, index: int, foundation: Any) -> None:
         """Takes the first few looks, and then as many as leave time for enough frames."""

@@ -18,6 +18,7 @@ from edge_pano.adaptation.training.settings import (
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
+from edge_pano.storage.manifest import require_own
 from edge_pano.storage.run import MANIFEST, Run, RunManifest
 
 LOCK = ".lock"
@@ -84,12 +85,11 @@ def _default_folder(data: Path, wanted: RunManifest) -> Path:
 @contextmanager
 def _held(run: Run, wanted: RunManifest) -> Iterator[None]:
     """The system releases the lock however the process ends. A new run that meets bad input leaves nothing."""
-    if run.exists:
-        run.read()  # it refuses links, through which taking the lock could empty a file
-    elif not _is_vacant(run.folder):
+    if not run.exists and not _is_vacant(run.folder):
         raise InputError(f"{run.folder} already exists and is not an unfinished run; choose another --out")
     made = not run.folder.exists()
     run.folder.mkdir(parents=True, exist_ok=True)
+    require_own(run.folder / LOCK, "run")  # taking the lock would empty what a link points to
     lock = FileLock(run.folder / LOCK, timeout=0)
     try:
         lock.acquire()

@@ -1,23 +1,33 @@
 """The settings that `adapt` and `train` share, and the ranges of those that their methods have in common."""
 
+import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from edge_pano.common.errors import InputError
-from edge_pano.common.values import Config, Value, merge_settings
+from edge_pano.common.values import Config, Value, merge_settings, printable
 from edge_pano.geometry.views import STRIDE
 
 DEFAULT_MINUTES = 20
 MOST_CROPS = 1024  # in a batch
 LIMITS = ("minutes", "steps")
 
+
+def _nameable(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return path
+
+
+Location = Annotated[Path, AfterValidator(_nameable)]
 Name = Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]  # a path or an id
 Rate = Annotated[float, Field(gt=0, le=1e30)]  # what float32 holds, with room
 Share = Annotated[float, Field(ge=0, le=1)]
 Scale = Annotated[float, Field(ge=0.1, le=4)]
+Scales = Annotated[tuple[Scale, Scale], AfterValidator(lambda ends: tuple(sorted(ends)))]
 ColourStrength = Annotated[float, Field(ge=0, le=2)]
 CropSide = Annotated[int, Field(ge=2 * STRIDE, le=4096, multiple_of=STRIDE)]
 BatchSize = Annotated[int, Field(ge=1, le=MOST_CROPS)]
@@ -25,7 +35,7 @@ Width = Annotated[int, Field(ge=1, le=256)]  # in channels
 
 
 class RunSettings(Value):
-    out: Path | None = None
+    out: Location | None = None
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
     seed: int = Field(0, ge=0, lt=2**63)
@@ -43,13 +53,18 @@ class RunSettings(Value):
         return _without_folders(self.model_dump(exclude={"out", "device", *unused}))
 
 
+def name_of(path: str | Path) -> str:
+    """Its last part, as text that a manifest or a page can hold."""
+    return printable(Path(os.path.realpath(path)).name)
+
+
 def _without_folders(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_folders(each) for key, each in value.items()}
     if isinstance(value, tuple):
         return [_without_folders(each) for each in value]
     if isinstance(value, Path) or (isinstance(value, str) and value.startswith(("/", "../"))):
-        return Path(value).resolve().name
+        return name_of(value)
     return value
 
 

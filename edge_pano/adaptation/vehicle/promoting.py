@@ -58,15 +58,9 @@ def promote(
     if new.manifest == baselines["serving"].manifest:
         log.info("%s serves already", new.folder)
         return Verdict([], serving)
-    setup = Setup.of_bundle(new).changed(**view)
     _require_same_output(new, original, view)
 
-    recent = setup.open(footage)[0].sample(NEW_FRAMES) if footage else _references(new)
-    fixed = [] if view.get("camera") else _references(original)
-    if slot.references.exists():
-        sets = {"fixed frames": fixed + setup.open(slot.references)[0].sample(NEW_FRAMES), "new frames": recent}
-    else:
-        sets = {"fixed frames": fixed + recent}
+    recent, sets = _frames_to_judge_on(slot, new, original, footage, view)
     if not any(sets.values()) and not labelled:
         raise InputError("neither bundle holds real frames to compare them on; give --footage, or --labelled")
 
@@ -84,6 +78,18 @@ def promote(
         return Verdict(columns, None)
     write_references = partial(_write, recent) if recent else None
     return Verdict(columns, slot.install(new, serving, source_model, write_references, found_mask))
+
+
+def _frames_to_judge_on(
+    slot: Slot, new: Bundle, original: Bundle, footage: Paths | None, view: dict[str, Any]
+) -> tuple[list[Reader], dict[str, list[Reader]]]:
+    """The recent frames, and the sets by title. At the first promotion, the recent ones become fixed."""
+    setup = Setup.of_bundle(new).changed(**view)
+    recent = setup.open(footage)[0].sample(NEW_FRAMES) if footage else _references(new)
+    fixed = [] if view.get("camera") else _references(original)
+    if not slot.references.exists():
+        return recent, {"fixed frames": fixed + recent}
+    return recent, {"fixed frames": fixed + setup.open(slot.references)[0].sample(NEW_FRAMES), "new frames": recent}
 
 
 def _require_same_output(new: Bundle, original: Bundle, view: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """`readapt`, one round of the on-vehicle loop: adapt the source model anew, export it, and promote it if asked."""
 
 import hashlib
+import os
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +17,11 @@ from edge_pano.common.values import Config, read_settings
 from edge_pano.exporting import settings as export_settings
 from edge_pano.exporting.job import export
 from edge_pano.models.loading import load_model
+from edge_pano.runtime.backends import choose_backend
 from edge_pano.runtime.setup import Setup
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.files import require_unused, unused_name
+from edge_pano.storage.run import Run
 from edge_pano.storage.slot import Slot, copy_bundle
 
 NETWORK_KEYS = ("projection", "pixels_per_degree")  # each bundle's own; the other VIEW options hold for all
@@ -50,6 +53,8 @@ def readapt(
     workspace = Workspace(Path(work or Path("runs", f"{name}-round")), Path(footage))
     out = Path(out) if out else None if promote else unused_name(Path("engines", name))
     _check_outputs(out, promote, labelled)
+    if backend:
+        choose_backend(backend)
 
     options = {key: value for key, value in options.items() if value is not None}
     stated, stated_export = _content(config) | options, _content(export_config)
@@ -75,15 +80,20 @@ def readapt(
             log.info("neither the footage nor the settings have changed since the last promotion")
         elif promote:
             view = {key: value for key, value in typed.items() if key not in NETWORK_KEYS}
-            if workspace.run.mask.exists():
-                given = workspace.run.read().settings["mask"]
-                view |= {"mask": workspace.run.mask} if given else {"found_mask": "mask" not in stated_export}
+            view |= _mask_for_the_gate(workspace.run, stated_export)
             gate = {"footage": workspace.frames, "labelled": labelled, "backend": backend, **view}
             verdict = promoting.promote(bundle, workspace.bundle, source_model=source_model, **gate)
             workspace.promoted = verdict.serving is not None
         if out:  # last: once it exists, the same command is refused
             copy_bundle(Bundle(workspace.bundle), out)
         return Outcome(out or workspace.bundle, verdict)
+
+
+def _mask_for_the_gate(run: Run, stated_export: dict[str, Any]) -> dict[str, Any]:
+    """One that the run was given holds for every bundle. One that it found has to be judged."""
+    if not run.mask.exists():
+        return {}
+    return {"mask": run.mask} if run.read().settings["mask"] else {"found_mask": "mask" not in stated_export}
 
 
 def _content(config: Config) -> dict[str, Any]:
@@ -122,7 +132,7 @@ def _inherited(serving: Bundle, setup: Setup, stated: dict[str, Any]) -> dict[st
 
 def _anchored(model: str, slot: Slot, serving: Bundle, workspace: Workspace) -> str:
     """The model's fingerprint. Were a round to learn from the round before, it would learn its errors too."""
-    if Path(model).resolve().is_relative_to(workspace.folder.resolve()):
+    if Path(os.path.realpath(model)).is_relative_to(os.path.realpath(workspace.folder)):
         raise InputError(
             f"--model {model} is a round's result; expected the source model, from which each round starts"
         )

@@ -15,7 +15,7 @@ from edge_pano.common.values import Value
 from edge_pano.media.listing import list_files
 from edge_pano.media.sources import KINDS
 from edge_pano.storage.files import write_atomically
-from edge_pano.storage.manifest import read_manifest
+from edge_pano.storage.manifest import read_manifest, require_own
 from edge_pano.storage.run import Run
 
 
@@ -34,14 +34,15 @@ class Workspace:
         self.promoted = False
         if not footage.is_dir():
             raise InputError(f"{footage} is not a folder; expected the one that `run --record` filled")
-        if footage.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(footage.resolve()):
+        one, other = (Path(os.path.realpath(each)) for each in (folder, footage))
+        if one.is_relative_to(other) or other.is_relative_to(one):
             raise InputError(f"the round's folder {folder} and the footage {footage} overlap; choose another --work")
 
     @contextmanager
     def opened(self, recipe: str) -> Iterator[None]:
         """A stopped round goes on with the frames that it had. One that ended is kept only if nothing has changed."""
         with self._locked():
-            state = read_manifest(self._state, RoundState, "round")
+            state = self._read()
             self._remove(*self.folder.glob(".partial-*"))
             if state.running and state.recipe == recipe and self.frames.exists():
                 log.info("resuming the round in %s", self.folder)
@@ -68,8 +69,9 @@ class Workspace:
         if not self._state.exists() and any(self.folder.glob("[!.]*")):
             raise InputError(f"{self.folder} already exists and is not a round's folder; choose another --work")
         self.folder.mkdir(parents=True, exist_ok=True)
+        require_own(path := self.folder / ".lock", "round")
         try:
-            lock = FileLock(self.folder / ".lock").acquire(timeout=0)
+            lock = FileLock(path).acquire(timeout=0)
         except Timeout:
             raise InputError(f"another round is working in {self.folder}; wait for it") from None
         with lock:
@@ -94,6 +96,12 @@ class Workspace:
     def _end(self, state: RoundState) -> None:
         self._remove(self.frames)
         self._write(state.replace(running=False, promoted=self.promoted))
+
+    def _read(self) -> RoundState:
+        try:
+            return read_manifest(self._state, RoundState, "round")
+        except InputError as error:
+            raise InputError(f"{error}. Deleting {self.folder} loses only the last round's work.") from None
 
     def _write(self, state: RoundState) -> None:
         write_atomically(self._state, state.model_dump_json(indent=1))
