@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 from packaging.requirements import Requirement
 
 from tests.helpers.standin.tools import tool
@@ -69,7 +70,7 @@ def test_dependencies_resolve_for_a_jetson(python):
     target = "--python-platform", "aarch64-manylinux_2_35", "--python-version", python, "--python", sys.executable
     wheels = "--only-binary", ":all:", "--no-binary", "pycuda"
     constraints = "--constraint", ROOT / "deploy/jetson-constraints.txt"
-    done = run(tool("programs/bin/uv"), "pip", "compile", "-", *target, *wheels, *constraints, input=wanted)
+    done = run(find_uv_bin(), "pip", "compile", "-", *target, *wheels, *constraints, input=wanted)
     assert done.returncode == 0, done.stderr
     pins = dict(re.findall(r"^(\S+)==(\S+)", done.stdout, re.MULTILINE))
     assert pins["numpy"].startswith("1.")

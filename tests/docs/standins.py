@@ -1,0 +1,168 @@
+"""Tiny files under the names that the manual gives to a reader's own, and the budgets that make its commands quick."""
+
+import functools
+import shutil
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import transformers
+
+import edge_pano
+from edge_pano.cameras.loading import load_rig
+from edge_pano.cameras.street import render_street
+from edge_pano.common.values import read_settings
+from edge_pano.models.loading import load_model
+from edge_pano.storage.run import Run
+from tests.docs.pages import ROOT
+from tests.helpers.backbones import timm_resnet
+from tests.helpers.cameras import write_footage
+from tests.helpers.clips import write_video
+from tests.helpers.datasets import CITYSCAPES, colour_model, write_dataset
+from tests.helpers.tiny import colour_scene, tiny_segformer
+
+PANORAMA = load_rig("equirect", (256, 128))
+SCALE = {"pixels_per_degree": 0.7}
+TEACHER = {"foundation": None, "looks": [{}]}
+SMALL = {
+    "distill": {"crop": 64, "teacher": TEACHER},
+    "sfuda360": {"tangent_side": 32},
+    "dada": {"crop": 64, "batch_size": 2, "rdl": {"side": 64}, "self_training": {"teacher": TEACHER}},
+}
+
+
+def under(small, given):
+    nested = {key: under(small[key], given[key]) for key in small.keys() & given if isinstance(small[key], dict)}
+    return small | given | nested
+
+
+def short_adapt(adapt, *arguments, config=None, **options):
+    given = read_settings(config) if isinstance(config, str | Path) else config or {}
+    method = options.get("method") or given.get("method", "distill")
+    config = under(SCALE | {method: SMALL[method]}, given)
+    return adapt(*arguments, config=config, **options | {"minutes": None, "steps": 2})
+
+
+def short_train(train, *arguments, **options):
+    return train(*arguments, **options | {"minutes": None, "steps": 2, "crop": 64, "batch_size": 2})
+
+
+def small_view(function, model=None, *arguments, **options):
+    """Runs and bundles have their own."""
+    has_view = model is None or str(model).startswith(("runs/", "engines/"))
+    return function(model, *arguments, **({} if has_view else SCALE) | options)
+
+
+def shorten(monkeypatch):
+    """For the commands too, which are thin callers of these."""
+    ways = {"adapt": short_adapt, "readapt": short_adapt, "train": short_train, "export": small_view}
+    for name, way in (ways | {"evaluate": small_view}).items():
+        function = getattr(edge_pano, name)
+        monkeypatch.setattr(sys.modules[function.__module__], name, functools.partial(way, function))
+
+
+def video(rig):
+    return lambda path, _: write_video(path, [colour_scene(rig, seed)[0] for seed in range(6)])
+
+
+def picture(rig):
+    return lambda path, _: cv2.imwrite(str(path), colour_scene(rig)[0])
+
+
+def footage(kind):
+    def write(path, _):
+        write_footage(path.parent / "scenes", PANORAMA, 4)
+        shutil.copytree(path.parent / "scenes" / kind, path)
+        if kind == "labels":  # in the model's ids
+            ids = np.uint8([CITYSCAPES.index(name) for name in ("road", "person", "car")])
+            for file in path.iterdir():
+                cv2.imwrite(str(file), ids[cv2.imread(str(file), cv2.IMREAD_UNCHANGED)])
+
+    return write
+
+
+def street(path, _):
+    write_video(path, [render_street(load_rig("equirect", (512, 256)), seed=0)[0]] * 2)
+
+
+def model(path, _):
+    load_model(colour_model(path.parent, among=CITYSCAPES)).save(path)
+
+
+def run(path, made):
+    short_adapt(ADAPT, made("drive.mp4"), model=made("MODEL"), out=path)
+
+
+def bundle(path, made):
+    EXPORT(made("runs/drive"), precision="int8", out=path)
+
+
+def dinov2(path, _):
+    config = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56)
+    transformers.Dinov2Model(config).save_pretrained(path)
+
+
+def dataset(kind):
+    return lambda path, _: write_dataset(kind, path)
+
+
+def copy_of(name):
+    return lambda path, made: copy(made(name), path)
+
+
+def copy(source, target):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    (shutil.copytree if source.is_dir() else shutil.copy)(source, target)
+
+
+ADAPT, EXPORT = edge_pano.adapt, edge_pano.export
+# A folder goes before the hub's model of the same name.
+MAKERS = {
+    "my360.mp4": street,
+    "drive.mp4": video(PANORAMA),
+    "gear360.mp4": video(load_rig("dual-fisheye:195", (256, 128))),
+    "frame.jpg": picture(PANORAMA),
+    "frames": footage("images"),
+    "recording": footage("images"),
+    "images": footage("images"),
+    "labels": footage("labels"),
+    "photos": dataset("plain"),
+    "front.yaml": lambda path, _: copy(ROOT / "calibration/opencv_fisheye.yaml", path),
+    "MODEL": model,
+    "runs/drive": run,
+    "engines/drive": bundle,
+    "engines/unadapted": copy_of("engines/drive"),
+    "runs/cityscapes": copy_of("MODEL"),
+    **{f"data/{kind}": dataset(kind) for kind in ("camvid", "cityscapes", "densepass", "wildpass2k")},
+    **{
+        f"nvidia/segformer-{size}-finetuned-cityscapes-1024-1024": lambda path, _: tiny_segformer(path)
+        for size in ("b1", "b2")
+    },
+    "timm/resnet18.a1_in1k": lambda path, _: timm_resnet(path),
+}
+
+
+class StandIns:
+    """Each is made once, in `store`, and copied to where a command asks for it."""
+
+    def __init__(self, store):
+        self.store = store
+
+    def made(self, name):
+        if not (path := self.store / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            MAKERS[name](path, self.made)
+        return path
+
+    def provide(self, words):
+        """What `words` name and the working directory lacks: a stand-in, or a file of the repository."""
+        for name in (word.partition(":")[0].rstrip("/") for word in words):
+            ours = name.startswith(("engines/", "calibration/", "recipes/")) and (ROOT / name).exists()
+            if (ours or name in MAKERS) and not Path(name).exists():
+                copy(self.made(name) if name in MAKERS else ROOT / name, Path(name))
+
+    def provide_last_run(self):
+        if not list(Path().glob("runs/*")):
+            self.provide(["runs/drive"])
+            Run("runs/drive").remember()
