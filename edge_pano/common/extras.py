@@ -22,8 +22,8 @@ class MissingExtraError(EdgePanoError, ImportError):
 def require_extra(extra: str, purpose: str) -> None:
     """Call it before any work. `purpose` starts the message, as in "--serve"."""
     if lacking := _lacking(extra):
-        problems = ", ".join(f"{each.name} is {_version(each) or 'missing'}" for each in lacking)
-        raise MissingExtraError(f"{purpose} needs the {extra} extra ({problems}); {how_to_add(extra)}")
+        too_old = "".join(f" ({each.name} {_version(each)} is too old)" for each in lacking if _version(each))
+        raise MissingExtraError(f"{purpose} needs the {extra} extra{too_old}; {how_to_add(extra)}")
 
 
 def how_to_add(extra: str) -> str:

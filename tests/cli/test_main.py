@@ -35,7 +35,7 @@ def test_the_list_of_commands_cuts_no_sentence_short(cli):
 def test_a_missing_extra_is_named_before_any_work(cli, installed, tmp_path, command):
     installed |= {"torch": None, "transformers": "4.46.0"}
     printed = cli(*command.split(), code=2)
-    assert "needs the adapt extra (torch is missing, transformers is 4.46.0)" in printed.err
+    assert "needs the adapt extra (transformers 4.46.0 is too old)" in printed.err
     assert "pip install '.[adapt]'" in printed.err
     assert printed.err.endswith("-m pip install 'torch>=2.5' 'transformers>=5'\n")
     assert printed.out == "" and not list(tmp_path.iterdir())
@@ -45,7 +45,7 @@ def test_a_missing_extra_is_named_before_any_work(cli, installed, tmp_path, comm
 def test_a_function_of_a_missing_extra_fails_when_it_is_called(installed):
     installed["scikit-learn"] = None
     function = edge_pano.adapt
-    with pytest.raises(ImportError, match=r"edge_pano.adapt needs the adapt extra \(scikit-learn is missing\)"):
+    with pytest.raises(ImportError, match=r"edge_pano.adapt needs the adapt extra; .* 'scikit-learn>=1.5'$"):
         function("drive.mp4", model="model")
 
 
@@ -53,7 +53,7 @@ def test_nvidias_torch_counts_as_its_release(installed):
     installed["torch"] = "2.5.0a0+872d972e41.nv24.8"
     extras.require_extra("adapt", "this")
     installed["torch"] = "2.4.0a0+07cecf4168.nv24.5"
-    with pytest.raises(extras.MissingExtraError, match=r"torch is 2\.4\.0"):
+    with pytest.raises(extras.MissingExtraError, match=r"torch 2\.4\.0 is too old"):
         extras.require_extra("adapt", "this")
 
 

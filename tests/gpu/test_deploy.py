@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
 from packaging.requirements import Requirement
+from uv import find_uv_bin
 
 from tests.helpers.standin.tools import tool
 
