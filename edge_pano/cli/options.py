@@ -19,7 +19,11 @@ BackendOption = Annotated[
         autocompletion=completion.backends,
     ),
 ]
-COMPLETIONS = {"camera": completion.cameras, "layout": completion.layouts, "projection": completion.projections}
+COMPLETIONS: dict[str, Callable[..., list[str]]] = {
+    "camera": completion.cameras,
+    "layout": completion.layouts,
+    "projection": completion.projections,
+}
 
 
 class ViewOption(NamedTuple):

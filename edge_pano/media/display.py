@@ -46,7 +46,8 @@ def _tag(frame: av.VideoFrame, kind: Type, layout: str) -> tuple[int, ...]:
     if not frame.format.name.startswith("yuv"):  # reading that of a PNG with a colour profile crashes PyAV
         return ()
     try:
-        data = SideDataContainer(frame)[kind]  # older PyAV's frame.side_data makes a cycle that keeps the frame alive
+        # Older PyAV's frame.side_data makes a cycle that keeps the frame alive.
+        data = SideDataContainer(frame)[kind]  # type: ignore[call-arg]
     except (KeyError, ValueError):  # the latter is older PyAV's, for a kind that it has no name for
         return ()
     return struct.unpack_from(layout, bytes(data))

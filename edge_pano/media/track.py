@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import cv2
@@ -24,6 +24,8 @@ _COVER_ART = 0x400  # AV_DISPOSITION_ATTACHED_PIC
 _BARE = ("h264", "hevc", "mjpeg")
 # FFmpeg goes by content, and would follow a playlist with a video's name to other files.
 _FORMATS = {"format_whitelist": ",".join(("mov", "matroska", "avi", "mpegts", "mpeg", "flv", "asf", *_BARE))}
+# For `av.open`, so that a tag which is not UTF-8 does no harm. PyAV 19 sees to that itself, and has no such option.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
 Decoded = Generator[tuple[int, av.VideoFrame], None, None]
 
 
@@ -38,7 +40,7 @@ def _opened(path: Path, **options: str) -> Iterator[InputContainer]:
         raise InputError(f"{path} is not a file; expected a video")
     try:
         name = str(path.absolute())  # so that 'a:b.mp4' is no URL
-        with av.open(name, container_options=_FORMATS | options, metadata_errors="ignore") as container:
+        with av.open(name, container_options=_FORMATS | options, **ANY_TAGS) as container:
             yield container
     except PermissionError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -120,7 +122,7 @@ class Track:
         self._seek(container, start.seek_ns if start else None)
         try:
             for packet in container.demux():
-                mine = packet.stream.index == self._index
+                mine = packet.stream is not None and packet.stream.index == self._index
                 if packet.pts is not None and packet.time_base and (mine or not own_length):
                     end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if mine and packet.size:

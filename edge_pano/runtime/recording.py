@@ -157,7 +157,7 @@ class _Kept:
         self.entries: list[Entry] = []
         self.signatures: list[np.ndarray] = []
         self.disk_bytes = 0
-        self._apart = np.zeros((0, 0), np.float32)
+        self._apart: np.ndarray = np.zeros((0, 0), np.float32)
 
     def add(self, entry: Entry, signature: np.ndarray) -> None:
         self._apart = np.pad(self._apart, (0, 1), constant_values=FARTHEST)

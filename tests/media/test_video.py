@@ -185,3 +185,10 @@ def test_a_real_clip_reads_as_in_opencv(shared):
     for _ in range(round(frame.stamp_ns * 30e-9) + 1):
         expected = capture.read()[1]
     assert np.abs(frame.image.astype(int) - expected).mean() < 2
+
+
+def test_a_tag_that_is_not_utf_8_does_no_harm():
+    path = write_video(Path("a.mkv"), [numbered(7)], prepare=lambda stream: stream.metadata.update(title="cafe!"))
+    assert b"cafe!" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe!", b"caf\xe9!"))
+    assert number_of(open_source(path).first().image) == 7

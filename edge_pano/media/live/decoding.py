@@ -52,7 +52,7 @@ class _Packets:
             for packet in self._container.demux():
                 if self._closed:
                     break
-                if packet.stream.index == self._stream.index and packet.size:
+                if packet.size and packet.stream is not None and packet.stream.index == self._stream.index:
                     if self._pacer:
                         self._pacer.wait_for(_ns(self._stream, packet.pts if packet.dts is None else packet.dts))
                     self._add(packet)

@@ -10,6 +10,7 @@ from edge_pano.common.errors import InputError
 from edge_pano.common.urls import Url
 from edge_pano.media.live.decoding import decoded_shots, open_stream, reason_of
 from edge_pano.media.live.feed import SILENCE_S, Feed, Lost, Refused, Shots
+from edge_pano.media.track import ANY_TAGS
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 _UNTRUSTED = "TLS failed; if its certificate is self-signed, save that and name it in SSL_CERT_FILE"
@@ -41,7 +42,7 @@ class NetworkFeed(Feed):
         if authorities := ssl.get_default_verify_paths().cafile:
             options["ca_file"] = authorities
         try:
-            container = open_stream(self._url.full, options, timeout=SILENCE_S, metadata_errors="ignore")
+            container = open_stream(self._url.full, options, timeout=SILENCE_S, **ANY_TAGS)
         except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
             raise Refused("the server refuses the login; check the user and password in the URL") from None
         except av.InvalidDataError:
