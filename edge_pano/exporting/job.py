@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
-from edge_pano.cameras.street import render_street
 from edge_pano.common.console import log
 from edge_pano.common.values import Config
 from edge_pano.exporting.checking import Checked, Checker
 from edge_pano.exporting.lowering import lower
-from edge_pano.exporting.material import Canvas, Material, gather_material
+from edge_pano.exporting.material import Canvas, Material, gather_material, rendered_street
 from edge_pano.exporting.settings import Settings, gather_settings
 from edge_pano.exporting.tracing import trace
 from edge_pano.fusing.sharing import without_weights
@@ -119,7 +118,7 @@ def _write_references(folder: Path, material: Material, rendered: bool) -> list[
         log.info("there is no footage, so the checks use a rendered street; --calibrate-on gives real frames")
     elif not rendered:
         log.info("the bundle holds %d frames of your footage; --synthetic-references avoids that", len(material.checks))
-    streets = (render_street(material.plan.rig, seed)[0] for seed in range(RENDERED_FRAMES))
+    streets = (rendered_street(material.plan.rig, seed) for seed in range(RENDERED_FRAMES))
     references: list[Canvas] = []
     for index, canvas in enumerate(streets if rendered else (read() for read in material.checks)):
         write_image(path := folder / bundle.reference_names(index)[0], canvas)

@@ -1,13 +1,16 @@
 """What an export is made for and checked on: a plan, and canvases that fit it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from edge_pano.cameras.canvas import canvas_of
 from edge_pano.cameras.loading import load_rig, resolve_view, rig_of_size
+from edge_pano.cameras.street import render_street
 from edge_pano.common.errors import InputError
 from edge_pano.exporting.settings import Settings
 from edge_pano.geometry import names
@@ -20,6 +23,7 @@ from edge_pano.runtime.setup import Setup
 from edge_pano.storage.run import Run
 
 Canvas = Callable[[], np.ndarray]  # read when it is needed, so that memory holds one at a time
+RENDERED_PIXELS = 1 << 21
 USUAL_SIZES = {"equirect": (3840, 1920), "dual-fisheye": (3840, 1920), "fisheye": (1920, 1920), "raw": (1920, 1080)}
 
 
@@ -31,19 +35,9 @@ class Material(NamedTuple):
 
 
 def gather_material(model: str, settings: Settings, options: dict[str, Any]) -> Material:
-    inherited = Setup.of_model(model)
-    setup, rig, wanted = inherited.changed(**options), None, settings.calibration_frames + settings.check_frames
-    readers: list[Callable[[Rig], np.ndarray]] = []
-    if settings.calibrate_on:
-        source, setup = setup.open(settings.calibrate_on)
-        rig, readers = setup.plan_for(source.first()).rig, [partial(_canvas, each) for each in source.sample(wanted)]
-    elif inherited.rig and setup.view.camera == inherited.view.camera:
-        rig = setup.rig or rig_of_size(setup.view, _sizes(inherited.rig))
-        files = sorted(Run(model).frames.glob("*.jpg"))
-        readers = [partial(_run_canvas, str(files[index])) for index in spread(len(files), wanted)]
+    setup, rig, readers = _footage(model, settings, options)
     if not readers and settings.precision == "int8":
         raise InputError("INT8 is calibrated on this camera's frames, and there are none; give --calibrate-on FOOTAGE")
-
     view = resolve_view(setup.view, size=settings.size)
     if rig is None:
         rig = rig_of_size(view, _sizes(load_rig(view.camera, _usual_size(view.camera, settings.size)), settings.size))
@@ -51,13 +45,33 @@ def gather_material(model: str, settings: Settings, options: dict[str, Any]) -> 
         require_same_shape(settings.size, rig.cameras[0].lens.size if rig.separate else rig.size, "the footage")
         rig = rig.fitted(_sizes(rig, settings.size))
 
-    canvases: list[Canvas] = [partial(reader, rig) for reader in readers]
-    held_out = spread(
-        len(canvases), min(settings.check_frames, max(len(canvases) // 3, len(canvases) - settings.calibration_frames))
-    )
+    canvases: list[Canvas] = [partial(_canvas, reader, rig) for reader in readers]
+    spare = max(len(canvases) // 3, len(canvases) - settings.calibration_frames)
+    held_out = spread(len(canvases), min(settings.check_frames, spare))
     calibration = [canvas for index, canvas in enumerate(canvases) if index not in held_out]
     checks = [canvases[index] for index in held_out] or canvases[: settings.check_frames]
     return Material(Plan(rig, view, setup.mask), setup.mask, calibration, checks)
+
+
+def _footage(model: str, settings: Settings, options: dict[str, Any]) -> tuple[Setup, Rig | None, Sequence[Reader]]:
+    """That which was given, else a run's own while its camera stays; and the rig that fits it."""
+    inherited, wanted = Setup.of_model(model), settings.calibration_frames + settings.check_frames
+    setup = inherited.changed(**options)
+    if settings.calibrate_on:
+        source, setup = setup.open(settings.calibrate_on)
+        return setup, setup.plan_for(source.first()).rig, source.sample(wanted)
+    if inherited.rig and setup.view.camera == inherited.view.camera:
+        files = sorted(Run(model).frames.glob("*.jpg"))
+        readers = [partial(_stored_frame, str(files[index])) for index in spread(len(files), wanted)]
+        return setup, setup.rig or rig_of_size(setup.view, _sizes(inherited.rig)), readers
+    return setup, None, []
+
+
+def rendered_street(rig: Rig, seed: int) -> np.ndarray:
+    """A large frame is rendered smaller and enlarged, since the network sees no more detail than that."""
+    shrink = math.sqrt(max(1, math.prod(rig.size) / RENDERED_PIXELS))
+    width, height = (round(side / shrink) for side in rig.size)
+    return cv2.resize(render_street(rig.resized((width, height)), seed)[0], rig.size)
 
 
 def _usual_size(camera: str | Rig, given: tuple[int, int] | None) -> tuple[int, int] | None:
@@ -72,8 +86,8 @@ def _sizes(rig: Rig, size: tuple[int, int] | None = None) -> tuple[int, int] | d
     return {each.name: size or each.lens.size for each in rig.cameras} if rig.separate else size or rig.size
 
 
-def _run_canvas(path: str, rig: Rig) -> np.ndarray:
-    return canvas_of(Frame(path, read_image(path)), rig)
+def _stored_frame(path: str) -> Frame:
+    return Frame(path, read_image(path))
 
 
 def _canvas(reader: Reader, rig: Rig) -> np.ndarray:

@@ -53,6 +53,10 @@ def torch_network(segmenter: Segmenter) -> Callable[[np.ndarray], np.ndarray]:
                 f"the model turns {size} pixels into {logits.shape[3]}×{logits.shape[2]} logits; expected "
                 f"the same size, or 1/2, 1/4, ... 1/{STRIDE} of it. Resize them in the model's forward."
             )
+        if logits.shape[1] != len(segmenter.classes.names):
+            raise InputError(f"the model has {logits.shape[1]} outputs, but {len(segmenter.classes.names)} class names")
+        if not np.isfinite(logits).all():
+            raise InputError("the model gives NaN or infinite logits; its weights are damaged")
         return logits
 
     return network
@@ -62,8 +66,7 @@ def trace(segmenter: Segmenter, batch: np.ndarray) -> Traced:
     """For any shape where the model allows it, else for that of `batch`, a real one on which it is also checked."""
     segmenter.require_exportable()
     reference, shape = torch_network(segmenter), (len(batch), batch.shape[1], batch.shape[2])
-    if not np.isfinite(expected := reference(batch)).all():
-        raise InputError("the model gives NaN or infinite logits; its weights are damaged")
+    expected = reference(batch)
     try:
         other = np.random.default_rng(0).integers(0, 256, (*SECOND_SHAPE, 3), np.uint8)
         return Traced(*_checked(_export(segmenter, None), [(other, reference(other)), (batch, expected)]), None)

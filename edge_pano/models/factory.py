@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import printable
 from edge_pano.models.segmenter import Description, Prediction, Segmenter, are_probabilities, logarithm
@@ -146,4 +147,6 @@ def _describe(network: nn.Module, count: int, target: str) -> Description:
         raise InputError(f"{target}: class_names is a {type(names).__name__}; expected a list")
     classes = {"names": names, "colours": getattr(network, "class_colours", default_colours(names))}
     stated = {key: getattr(network, f"image_{key}") for key in ("mean", "std") if hasattr(network, f"image_{key}")}
+    if not stated:
+        log.info("%s sets no image_mean or image_std; assuming ImageNet's", Path(target).name)
     return Description.parse({"classes": classes, "factory": target, **stated}, target)

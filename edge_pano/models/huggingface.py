@@ -15,15 +15,9 @@ from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.models.card import NORMALISATIONS, Normalisation
 from edge_pano.models.errors import refusing
-from edge_pano.models.pretrained import (
-    PREPROCESSOR,
-    failure,
-    from_pretrained,
-    read_config,
-    read_preprocessor,
-)
+from edge_pano.models.pretrained import PREPROCESSOR, failure, from_pretrained, read_config, read_preprocessor
 from edge_pano.models.segmenter import Description, Prediction, Segmenter, logarithm
-from edge_pano.models.tiling import tiled
+from edge_pano.models.tiling import require_usable, tiled
 from edge_pano.storage.classes import Classes
 
 PIXEL_CLASSIFIERS: dict[str, str] = dict(modeling_auto.MODEL_FOR_SEMANTIC_SEGMENTATION_MAPPING_NAMES)
@@ -105,7 +99,7 @@ def _trained_size(config: Any) -> tuple[int, int] | None:
     for part in (config, getattr(config, "backbone_config", None)):
         patch, size = getattr(part, "patch_size", 0), getattr(part, "image_size", None)
         if size and (patch if isinstance(patch, int) else min(patch or [0])) >= LEAST_VIT_PATCH:
-            return (size, size) if isinstance(size, int) else tuple(size)
+            return require_usable((size, size) if isinstance(size, int) else tuple(size))
     return None
 
 

@@ -27,15 +27,12 @@ def kind_of(model: str | Path) -> str:
         return "huggingface"
     if path.suffix in (".safetensors", ".bin") and path.with_name("config.json").exists():
         raise InputError(f"{model} is a part of a model; give its folder, {path.parent}")
-    for kind, ending in KINDS.items():
-        if ending and re.search(f"{ending}$", str(model), re.IGNORECASE):
-            if not (path.is_file() or kind == "factory"):
-                break
-            return kind
-    else:
-        is_local = path.exists() or (len(path.parts) == 2 and path.parts[0] in ("runs", "engines"))
-        if not is_local and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(model)):
-            return "huggingface"
+    kind = next((each for each, end in KINDS.items() if end and re.search(f"{end}$", str(model), re.IGNORECASE)), None)
+    if kind and (path.is_file() or kind == "factory"):
+        return kind
+    is_local = kind or path.exists() or str(path.parent) in ("runs", "engines")
+    if not is_local and re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", str(model)):
+        return "huggingface"
     raise InputError(f"the model {model} {'is a file' if path.exists() else 'does not exist'}; {EXPECTED}")
 
 

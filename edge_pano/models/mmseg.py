@@ -66,7 +66,8 @@ def reopen(folder: Path, description: Description) -> Segmenter:
 
 def _converted(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """The authors' code makes a `conv_seg` that it never runs, and 360SFUDA's a `classifier`."""
-    by_authors, converted = any(".linear_pred." in name for name in weights), {}
+    by_authors = any(".linear_pred." in name for name in weights)
+    converted: dict[str, Tensor] = {}
     for name, tensor in weights.items():
         if name.startswith(("auxiliary_head.", "classifier.")) or (by_authors and ".conv_seg." in name):
             continue

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
 from edge_pano.common.documents import read_json
 from edge_pano.common.errors import InputError
@@ -15,8 +15,9 @@ from edge_pano.models.errors import refusing
 from edge_pano.models.kinds import EXPECTED
 from edge_pano.models.weights import WEIGHTS, read_weights
 
-PREPROCESSOR = "preprocessor_config.json"
+CONFIG, PREPROCESSOR = "config.json", "preprocessor_config.json"
 LOAD_ERRORS = (OSError, ValueError, RuntimeError, SafetensorError)
+MAX_NEW_TENSORS, MAX_NEW_VALUES = 2000, 2 * 10**8  # ample for any new head
 # With these, a config chooses code: its own, a kernel from the hub, or a quantiser.
 CODE_KEYS = ("auto_map", "_implementation", "_implementation_internal", "quantization_config")
 
@@ -26,8 +27,9 @@ def failure(name: str | Path, error: object) -> InputError:
 
 
 def find_file(name: str | Path, file: str) -> Path | None:
+    """Only a missing config.json is an error, whose message says whether the hub was out of reach."""
     try:
-        found = transformers.utils.cached_file(str(name), file, _raise_exceptions_for_missing_entries=False)
+        found = transformers.utils.cached_file(str(name), file, _raise_exceptions_for_missing_entries=file == CONFIG)
     except LOAD_ERRORS as error:
         raise failure(name, error) from None
     return Path(found) if found else None
@@ -42,11 +44,10 @@ def _read_mapping(name: str | Path, file: str) -> dict[str, Any]:
 
 
 def read_config(name: str | Path) -> dict[str, Any]:
-    if not (stated := _read_mapping(name, "config.json")):
-        raise failure(name, "it has no config.json")
-    return json.loads(
-        json.dumps(stated), object_hook=lambda part: {k: v for k, v in part.items() if not k.endswith(CODE_KEYS)}
-    )
+    if Path(name).is_dir() and not Path(name, CONFIG).exists():
+        raise failure(name, f"it has no {CONFIG}")
+    stated = json.dumps(_read_mapping(name, CONFIG))
+    return json.loads(stated, object_hook=lambda part: {k: v for k, v in part.items() if not k.endswith(CODE_KEYS)})
 
 
 def read_preprocessor(name: str | Path) -> dict[str, Any]:
@@ -72,10 +73,7 @@ def from_pretrained(class_name: str, name: str | Path, **changes: Any) -> tuple[
     with refusing(f"cannot load the model '{name}'"):
         kind = getattr(transformers, class_name)
         config = kind.config_class.from_dict(stated | changes)
-        with torch.device("meta"):
-            asked, held = kind(config).num_parameters(), sum(each.numel() for each in weights.values())
-        if asked > 4 * held + 10**8:  # the rest would be made up, in whatever memory that takes
-            raise ValueError(f"its config.json asks for {asked} weights, and it holds {held}")
+        _require_plausible(kind, config, weights)
         network, report = kind.from_pretrained(
             None,
             config=config,
@@ -85,3 +83,20 @@ def from_pretrained(class_name: str, name: str | Path, **changes: Any) -> tuple[
             output_loading_info=True,
         )
     return network, {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+
+
+def _require_plausible(kind: Any, config: Any, weights: dict[str, Tensor]) -> None:
+    """What the files lack is made up, in whatever memory that takes. A dry run stops as soon as it is too much."""
+    tensors_left, values_left = (
+        len(weights) + MAX_NEW_TENSORS,
+        sum(map(Tensor.numel, weights.values())) + MAX_NEW_VALUES,
+    )
+
+    def count(_: nn.Module, __: str, parameter: nn.Parameter) -> None:
+        nonlocal tensors_left, values_left
+        tensors_left, values_left = tensors_left - 1, values_left - parameter.numel()
+        if min(tensors_left, values_left) < 0:
+            raise ValueError(f"its {CONFIG} asks for far more weights than it holds")
+
+    with torch.device("meta"), nn.modules.module.register_module_parameter_registration_hook(count):
+        kind(config)

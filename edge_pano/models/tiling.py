@@ -8,8 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from edge_pano.common.errors import InputError
+
+MIN_TILE_SIDE, MAX_TILE_SIDE = 32, 4096
 OVERLAP = 0.25  # of a tile, at least
 CELL = 4  # tiles start on multiples of this, and no result is coarser
+
+
+def require_usable(tile: tuple[int, int]) -> tuple[int, int]:
+    if not MIN_TILE_SIDE <= min(tile) <= max(tile) <= MAX_TILE_SIDE:
+        raise InputError(
+            f"the model is made for {tile[1]}×{tile[0]} pixels; expected sides of {MIN_TILE_SIDE} to {MAX_TILE_SIDE}"
+        )
+    return tile
 
 
 def tiled(logits_of: Callable[[Tensor], Tensor], pictures: Tensor, tile: tuple[int, int]) -> Tensor:

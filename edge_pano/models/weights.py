@@ -1,5 +1,6 @@
 """Files of weights. Reading one never runs code."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from edge_pano.models.pickles import TorchFile
 
 WEIGHTS = "model.safetensors"
 WRAPPERS = ("state_dict", "model", "model_state", "model_state_dict")  # under which trainers keep the weights
+WRAPPED = r"^((module|_orig_mod)\.)+"  # what DataParallel and torch.compile put before each name
 
 
 class Checkpoint(NamedTuple):
@@ -21,7 +23,7 @@ class Checkpoint(NamedTuple):
 
 
 def read_weights(path: str | Path) -> dict[str, Tensor]:
-    """A state dict from safetensors or from any file that `torch.save` wrote, without DataParallel's prefix."""
+    """A state dict from safetensors or from any file that `torch.save` wrote."""
     return read_checkpoint(Path(path)).weights
 
 
@@ -41,7 +43,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} holds no state dict, and a pickled model or program is never run; "
             "save the weights alone, with torch.save(model.state_dict(), ...)"
         )
-    return Checkpoint({name.removeprefix("module."): tensor for name, tensor in weights.items()}, meta)
+    return Checkpoint({re.sub(WRAPPED, "", name): tensor for name, tensor in weights.items()}, meta)
 
 
 def _unwrapped(file: TorchFile) -> Checkpoint:

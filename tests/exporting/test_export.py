@@ -6,9 +6,10 @@ import onnx
 import pytest
 
 import edge_pano
+from edge_pano.cameras.street import render_street
 from edge_pano.common.errors import EdgePanoError
 from edge_pano.evaluation.parity import compare
-from edge_pano.exporting import checking, lowering
+from edge_pano.exporting import checking, lowering, material
 from edge_pano.geometry.view import View
 from edge_pano.media.images import read_image, write_image
 from edge_pano.models.loading import load_model
@@ -122,6 +123,14 @@ def test_references_are_held_out_or_synthetic(model, footage, monkeypatch):
 def test_without_footage_a_rendered_street_is_used(cli, model):
     assert "rendered street" in cli("export", model, "--size", "256x128", *SMALL).err
     assert Bundle("engines/colours").manifest.precision == "fp16"
+
+
+def test_a_large_frame_is_rendered_no_larger_than_the_network_needs(monkeypatch):
+    expected, sizes = render_street(rig := small_rig("rig"), 0)[0], []
+    monkeypatch.setattr(material, "RENDERED_PIXELS", 80 * 160)
+    monkeypatch.setattr(material, "render_street", lambda rig, seed: sizes.append(rig.size) or render_street(rig, seed))
+    assert np.abs(material.rendered_street(rig, 0) - expected.astype(int)).mean() < 8
+    assert sizes == [(80, 160)]
 
 
 def test_sensitive_layers_are_kept_in_float(cli, footage):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from edge_pano.common.errors import InputError
+from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.exporting.calibration import calibrate, without_masked
 from edge_pano.exporting.half import half_layers, to_half, with_real_rounding
 from edge_pano.exporting.quantising import int8_layers, quantise_for_cpu, quantise_for_tensorrt
@@ -101,6 +101,20 @@ def test_a_loose_batch_norm_and_an_unusual_first_layer_are_exported():
     assert (traced.stride, traced.only_batch_shape) == (2, None)
     assert lint(fuse(traced.network, PLAN)) == []
     assert relative_error(traced.network, model) < 1e-4
+
+
+@pytest.mark.parametrize(("align_corners", "stride"), [(False, 4), (True, 1)])
+def test_a_last_enlarging_is_left_out_only_if_the_pipelines_is_the_same(align_corners, stride):
+    enlarging = nn.Upsample(scale_factor=4, mode="bilinear", align_corners=align_corners)
+    assert trace(segmenter(nn.Conv2d(3, 3, 4, 4), enlarging), BATCH).stride == stride
+
+
+def test_a_network_that_cannot_be_exported_says_so_and_prints_nothing(capfd):
+    model = segmenter(nn.Conv2d(3, 3, 1))
+    model.network.register_forward_hook(lambda _, __, logits: torch.fft.fft(logits).real)
+    with pytest.raises(EdgePanoError, match="--student edge"):
+        trace(model, BATCH)
+    assert capfd.readouterr().out == ""
 
 
 def test_logits_of_an_odd_size_are_refused():

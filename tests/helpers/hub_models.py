@@ -24,7 +24,7 @@ def _upernet(backbone):
 def _maskformer():
     decoder = hf.DetrConfig(
         d_model=32, decoder_layers=1, decoder_ffn_dim=16, decoder_attention_heads=2, num_queries=6,
-        backbone_config=hf.ResNetConfig(),
+        backbone_config=hf.ResNetConfig(), backbone=None, use_timm_backbone=False, use_pretrained_backbone=False,
     )  # fmt: skip
     backbone = hf.MaskFormerSwinConfig(embed_dim=8, num_heads=[1, 1, 2, 2], window_size=2, **STAGES)
     return {"backbone_config": backbone, "decoder_config": decoder, "fpn_feature_size": 32, "mask_feature_size": 32}

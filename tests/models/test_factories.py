@@ -55,6 +55,12 @@ def exits():
     raise SystemExit(2)
 
 
+def ruined():
+    network = build()
+    network[-1].bias.data[0] = torch.nan
+    return network
+
+
 def misnamed():
     network = build()
     network.class_names = ["one", "two"]
@@ -86,6 +92,7 @@ def test_a_last_activation_is_undone_and_one_output_is_two_classes():
     assert all(torch.allclose(probabilities(name)[:, 1], expected, atol=1e-5) for name in ("binary", "sigmoid"))
 
 
+@pytest.mark.slow
 def test_a_deeplab_is_adapted_and_exported_without_its_last_enlarging(adapt, scenes):
     bundle = Bundle(edge_pano.export(adapt(variant("DeepLab")), precision="int8"))
     assert (bundle.manifest.stride, bundle.manifest.status) == (4, "adapted")
@@ -128,6 +135,11 @@ def test_a_saved_model_runs_no_code_that_the_user_has_not_named(target, tmp_path
     monkeypatch.setenv("EDGE_PANO_FACTORY", target)
     load_model("saved")
     assert Path("marker").exists()
+
+
+def test_nan_weights_are_refused_before_they_teach_or_are_scored(cli, scenes):
+    for command in (["eval", variant("ruined"), *scenes], ["adapt", scenes[0], "--model", variant("ruined")]):
+        assert "NaN" in cli(*command, "--pixels-per-degree", SCALE, code=2).err
 
 
 def test_bad_models_are_named(tmp_path):

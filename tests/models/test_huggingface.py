@@ -1,3 +1,4 @@
+import inspect
 import json
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from tests.helpers.tiny import NAMES, colour_scene, tiny_segformer, tiny_upernet
 
 PLAN = Plan(small_rig("equirect"), View(pixels_per_degree=SCALE))
 BATCH = network_batch(PLAN, colour_scene(PLAN.rig)[0])
+pytestmark = pytest.mark.filterwarnings("ignore:The following named arguments")
 TRAINABLE = ["segformer", "upernet-convnext", "upernet-swin", "mobilenet_v2", "mobilevit"]
 
 
@@ -53,8 +55,11 @@ def assert_as_transformers(folder, network, processor):
     with torch.no_grad():
         output, logits = network(**inputs), model(as_batch(bgr[None])).logits
     if model.kind in MASK_CLASSIFIERS:  # the others' processors squeeze the masks into a square first
-        [result] = processor_of("MaskFormer").post_process_semantic_segmentation(output, None, True)
-        assert torch.allclose(logits[0].exp(), result["segmentation_scores"], rtol=1e-3, atol=1e-6)
+        post_process = processor_of("MaskFormer").post_process_semantic_segmentation
+        assert (logits[0].argmax(0) == post_process(output)[0]).float().mean() > 0.999
+        if "return_segmentation_scores" in inspect.signature(post_process).parameters:  # not in transformers 5.0
+            scores = post_process(output, return_segmentation_scores=True)[0]["segmentation_scores"]
+            assert torch.allclose(logits[0].exp(), scores, rtol=1e-3, atol=1e-6)
     else:
         [expected] = processor.post_process_semantic_segmentation(output, [bgr.shape[:2]])
         found = F.interpolate(logits, expected.shape, mode="bilinear").argmax(1)[0]
@@ -188,6 +193,7 @@ def test_only_weights_that_are_used_must_be_there():
         ({"depths": "deep"}, "cannot load the model"),
         ({"depths": [1]}, "cannot load the model"),
         ({"decoder_hidden_size": 10**6}, "asks for"),
+        ({"depths": [1, 1, 1, 10**5]}, "asks for"),
         ({"decoder_hidden_size": 24}, "no weights for decode_head"),
         ({"id2label": {"1": "a", "2": "b", "3": "c"}}, "gaps"),
     ],

@@ -245,6 +245,24 @@ def test_an_operator_of_onnx_runtimes_own_teaches_but_is_not_exported():
         trace(model, BATCH)
 
 
+def test_a_graph_that_branches_keeps_what_its_branches_read():
+    def branch(kind):
+        output = helper.make_tensor_value_info(kind, TensorProto.FLOAT, None)
+        return helper.make_graph([helper.make_node(kind, ["doubled"], [kind])], kind, [], [output])
+
+    nodes = [
+        helper.make_node("Add", ["x", "x"], ["doubled"]),
+        helper.make_node("ReduceMax", ["x"], ["peak"], keepdims=0),
+        helper.make_node("Cast", ["peak"], ["lit"], to=TensorProto.BOOL),
+        helper.make_node("If", ["lit"], ["y"], then_branch=branch("Neg"), else_branch=branch("Abs")),
+    ]
+    handmade(nodes)
+    Path("net.onnx.yaml").write_text("normalisation: 0..1")
+    model = assert_gives("net.onnx", -2 * RGB, exports=False)
+    with pytest.raises(EdgePanoError, match=r"branches.*--student edge"):
+        trace(model, BATCH)
+
+
 RELU = [helper.make_node("Relu", ["x"], ["y"])]
 
 

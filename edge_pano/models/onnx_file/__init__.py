@@ -14,10 +14,10 @@ from edge_pano.fusing.sessions import cpu_session
 from edge_pano.models.card import NORMALISATIONS, Card, card_path, describe, read_card
 from edge_pano.models.errors import refusing
 from edge_pano.models.onnx_file.ends import attach_input, attach_logits, find_input
-from edge_pano.models.onnx_file.reading import fixed_sides, is_quantised, read_graph
+from edge_pano.models.onnx_file.reading import fixed_sides, is_quantised, read_graph, read_whole
 from edge_pano.models.onnx_file.shapes import freed
 from edge_pano.models.segmenter import NORMALISED, Description, Prediction, Segmenter
-from edge_pano.models.tiling import tiled
+from edge_pano.models.tiling import require_usable, tiled
 
 GRAPH = "model.onnx"
 
@@ -30,7 +30,7 @@ class OnnxSegmenter(Segmenter):
         self.content = graph.SerializeToString()
         self.session = cpu_session(self.content)
         self.batch, _, height, width = fixed_sides(graph.graph.input[0])
-        self.tile = (height, width) if height and width else None
+        self.tile = require_usable((height, width)) if height and width else None
         if self.tile:
             self.unexportable = f"its graph takes only {width}×{height} pixels; save it with dynamic height and width"
         elif is_quantised(graph):
@@ -75,7 +75,7 @@ def load(name: str) -> Segmenter:
 
 def reopen(folder: Path, description: Description) -> Segmenter:
     with refusing(f"{folder / GRAPH} is damaged"):
-        return OnnxSegmenter(ModelProto.FromString((folder / GRAPH).read_bytes()), description)
+        return OnnxSegmenter(read_whole(folder / GRAPH), description)
 
 
 def _how_to_state_the_input(path: Path) -> str:

@@ -16,12 +16,13 @@ from edge_pano.fusing.sessions import DYNAMIC_SIDES
 from edge_pano.models.card import card_path
 from edge_pano.models.onnx_file.reading import GIVEN, fixed_sides, is_quantised, keep_outputs, noise, tried
 from edge_pano.models.segmenter import LEAST_PROBABILITY, NORMALISED, are_probabilities
+from edge_pano.models.tiling import require_usable
 
-MAX_FIXED_SIDE, MAX_FIXED_BATCH = 4096, 64
+MAX_FIXED_BATCH = 64
 TRIAL_SHAPE = (1, 3, 128, 192)
 # What exporters put after the logits. Before an ArgMax only the first kinds, which keep the order of the classes.
 ON_SCORES = ("Identity", "Cast", "Transpose", "Softmax", "LogSoftmax", "Sigmoid", "ArgMax")
-ON_IDS = (*ON_SCORES, "Squeeze", "Unsqueeze", "Reshape", "Resize", "Upsample")
+ON_IDS: tuple[str, ...] = (*ON_SCORES, "Squeeze", "Unsqueeze", "Reshape", "Resize", "Upsample")
 
 
 class Input(NamedTuple):
@@ -39,12 +40,11 @@ def find_input(model: ModelProto, path: Path) -> Input:
         raise InputError(f"{path} takes {found:.300}; expected one batch of pictures, (B, 3, H, W) or (B, H, W, 3)")
     channels_last = sides[1] != 3 and sides[3] == 3
     batch, (height, width) = sides[0], sides[1:3] if channels_last else sides[2:]
-    if batch > MAX_FIXED_BATCH or not all(32 <= side <= MAX_FIXED_SIDE for side in (height, width) if side):
-        raise InputError(
-            f"{path} takes {sides}; expected up to {MAX_FIXED_BATCH} pictures, with sides of 32 to {MAX_FIXED_SIDE}"
-        )
+    if batch > MAX_FIXED_BATCH:
+        raise InputError(f"{path} takes {batch} pictures at once; expected any number, or up to {MAX_FIXED_BATCH}")
+    size = require_usable((height or width, width or height)) if height or width else (0, 0)
     takes_bytes = inputs[0].type.tensor_type.elem_type == TensorProto.UINT8
-    return Input(inputs[0].name, (batch, height or width, width or height), channels_last, takes_bytes)
+    return Input(inputs[0].name, (batch, *size), channels_last, takes_bytes)
 
 
 def attach_input(model: ModelProto, given: Input, takes_bgr: bool) -> None:

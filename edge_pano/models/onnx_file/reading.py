@@ -20,14 +20,20 @@ GIVEN = "given/"  # before each of the file's own names, so that ours are free
 OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.DOUBLE)
 
 
-def read_graph(path: Path) -> ModelProto:
-    """In FP32, with its functions inlined, and without its claims about inner shapes."""
+def read_whole(path: Path) -> ModelProto:
+    """With any external data."""
     _require_within_limit(path.stat().st_size, path)
     model = onnx.load(path, "protobuf", load_external_data=False)
     if not model.graph.node:
         raise InputError(f"{path} is empty or damaged; expected an ONNX network")
     _require_within_limit(4 * sum(math.prod(tensor.dims) for tensor in model.graph.initializer), path)
     onnx.load_external_data_for_model(model, str(path.parent))  # it refuses paths that lead out of the folder
+    return model
+
+
+def read_graph(path: Path) -> ModelProto:
+    """In FP32, with its functions inlined, and without its claims about inner shapes."""
+    model = read_whole(path)
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
     model.ir_version, graph = IR_VERSION, model.graph
