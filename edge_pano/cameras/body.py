@@ -64,10 +64,11 @@ class _Study:
         small = np.stack([cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA) for frame in frames])
         rays, self._seen = camera.lens.resized((width, height)).unproject(pixel_grid((width, height)))
         self._lat_deg = angles_from_rays(camera.to_level(np.nan_to_num(rays)))[1]
-        if isinstance(camera.lens, Raw):  # nothing is known: take it for an upright picture, 60° tall
-            self._lat_deg = np.linspace(30, -30, height)[:, None].repeat(width, 1)
-        self._low = self._seen & (self._lat_deg < BODY_BELOW_DEG)
         self._brightest, self._usual = small.max(0).max(-1), np.median(small, 0).max(-1)
+        if isinstance(camera.lens, Raw):  # take it for upright; and with four dark corners, for a fisheye
+            top_deg = 80 if (self._usual[[0, 0, -1, -1], [0, -1, 0, -1]] <= _LIT).all() else 30
+            self._lat_deg = np.linspace(top_deg, -top_deg, height)[:, None].repeat(width, 1)
+        self._low = self._seen & (self._lat_deg < BODY_BELOW_DEG)
 
         logs = np.log(small + np.float32(24))  # the offset keeps the noise of dark pixels small
         slopes = np.stack([_slopes(log.mean(-1)) for log in logs])
