@@ -42,7 +42,7 @@ def evaluate(
     """
     protocol = classes_named(classes) if classes else None
     options: dict[str, Any] = {"ids": ids, "protocol": protocol, "report": Path(report) if report else None}
-    if isinstance(bundle_or_model, Bundle) or is_bundle(bundle_or_model):
+    if isinstance(bundle_or_model, Bundle) or (isinstance(bundle_or_model, str | Path) and is_bundle(bundle_or_model)):
         with Engine(bundle_or_model, backend, **view) as engine:
             source, engine.setup, labels = open_scored(engine.setup, images, labels)
             return _score(engine.segment, source, engine.setup, labels, engine.classes, **options)

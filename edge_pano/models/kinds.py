@@ -1,5 +1,6 @@
 """The kinds of MODEL, told apart by their names. This needs no torch."""
 
+import os
 import re
 from pathlib import Path
 
@@ -18,6 +19,8 @@ EXPECTED = "expected a Hugging Face id or folder, a run, an .onnx or .pth file, 
 
 def kind_of(model: str | Path) -> str:
     """Refuses what is no MODEL, before anything heavy is imported."""
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"the model is a {type(model).__name__}, not a name or a path; {EXPECTED}")
     path = Path(model)
     if not str(model).strip():
         raise InputError(f"the model's name is empty; {EXPECTED}")

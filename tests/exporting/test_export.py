@@ -129,8 +129,8 @@ def test_a_large_frame_is_rendered_no_larger_than_the_network_needs(monkeypatch)
     expected, sizes = render_street(rig := small_rig("rig"), 0)[0], []
     monkeypatch.setattr(material, "RENDERED_PIXELS", 80 * 160)
     monkeypatch.setattr(material, "render_street", lambda rig, seed: sizes.append(rig.size) or render_street(rig, seed))
-    assert np.abs(material.rendered_street(rig, 0) - expected.astype(int)).mean() < 8
-    assert sizes == [(80, 160)]
+    same, other = (np.abs(material.rendered_street(rig, seed) - expected.astype(int)).mean() for seed in (0, 1))
+    assert same < other / 2 and set(sizes) == {(80, 160)}
 
 
 def test_sensitive_layers_are_kept_in_float(cli, footage):

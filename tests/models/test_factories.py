@@ -142,6 +142,12 @@ def test_nan_weights_are_refused_before_they_teach_or_are_scored(cli, scenes):
         assert "NaN" in cli(*command, "--pixels-per-degree", SCALE, code=2).err
 
 
+def test_a_module_in_place_of_a_name_is_pointed_to_factories(scenes):
+    for call in (edge_pano.export, lambda model: edge_pano.evaluate(model, *scenes)):
+        with pytest.raises(InputError, match=r"is a Identity.*file\.py:factory"):
+            call(torch.nn.Identity())
+
+
 def test_bad_models_are_named(tmp_path):
     load_model(colour_factory(tmp_path)).save(Path("cut"))
     for folder in (Path("cut"), tiny_segformer(Path("truncated"))):
