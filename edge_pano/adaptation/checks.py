@@ -129,7 +129,7 @@ def _teacher_labels(method: Method, source: Observation) -> np.ndarray:
 
 def shares(labels: np.ndarray, class_count: int) -> np.ndarray:
     counts = np.bincount(labels.ravel(), minlength=IGNORE + 1)[:class_count]
-    return counts / max(counts.sum(), 1)
+    return counts / max(int(counts.sum()), 1)
 
 
 def _judge(

@@ -228,8 +228,9 @@ def test_out_of_memory_with_nothing_left_to_lower_is_a_message(job, cli, monkeyp
     assert message in cli("adapt", "--config", config_file(job), code=1).err
 
 
-def test_a_model_that_gives_no_numbers_is_refused(job):
-    model = changed_factory({"    return network": "    last.bias.data[0] = torch.nan\n    return network"})
+def test_a_model_that_gives_no_numbers_on_the_footage_is_refused(job):
+    spoilt = "last.register_forward_hook(lambda _, __, out: out * torch.nan if out.max() > 3 else out)"
+    model = changed_factory({"    return network": f"    {spoilt}\n    return network"})
     with pytest.raises(edge_pano.InputError, match="not numbers"):
         edge_pano.adapt(config=job, model=model)
 

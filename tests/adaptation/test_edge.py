@@ -21,12 +21,7 @@ from edge_pano.geometry.view import View
 from edge_pano.models.loading import load_model
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.run import Run
-from tests.helpers.adapting import (
-    adapt_under_torchrun,
-    logged,
-    stop_at_call,
-    write_scenes,
-)
+from tests.helpers.adapting import adapt_under_torchrun, logged, stop_at_call, write_scenes
 from tests.helpers.backbones import timm_resnet
 from tests.helpers.tiny import tiny_segformer, tiny_upernet
 
@@ -38,8 +33,10 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture
 def edge_job(job, backbone):
+    """Its backbone has random weights, so it needs a high rate."""
+    edge = {"backbone": backbone, "learning_rate": 0.02}
     distill = job["distill"] | {"colour_strength": 0, "batch_size": 4}
-    return job | {"student": "edge", "steps": 100, "edge": {"backbone": backbone}, "distill": distill}
+    return job | {"student": "edge", "steps": 100, "edge": edge, "distill": distill}
 
 
 def pictures(seed=0):
@@ -152,8 +149,8 @@ def test_only_a_new_head_is_warmed_and_the_backbone_waits_for_it(edge_job, new_h
 
 @pytest.mark.slow
 def test_torchrun_keeps_its_processes_in_step_through_every_stage(edge_job):
-    adapt_under_torchrun(edge_job)
-    assert Run("run").read().status == "adapted"
+    adapt_under_torchrun(edge_job | {"pixels_per_degree": 1.2})
+    assert Run("run").read().status == "adapted", Run("run").read().checks
 
 
 def test_a_student_is_saved_as_it_was_trained(job, backbone, tmp_path):

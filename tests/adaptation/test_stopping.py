@@ -16,12 +16,7 @@ from edge_pano.adaptation.training import loop
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.storage.run import Run
-from tests.helpers.adapting import (
-    adapt_under_torchrun,
-    config_file,
-    use_clock,
-    weights,
-)
+from tests.helpers.adapting import adapt_under_torchrun, config_file, use_clock, weights
 
 
 def test_a_full_disk_at_any_write_loses_nothing_that_was_saved(job, cli, monkeypatch):

@@ -391,7 +391,7 @@ def test_a_round_for_a_rig_keeps_its_mask_and_precision(cli, made, readapt, tmp_
 
 @pytest.mark.slow
 def test_real_rounds_of_an_edge_student(made, readapt, tmp_path):
-    edge = {"backbone": str(timm_resnet(tmp_path / "resnet"))}
+    edge = {"backbone": str(timm_resnet(tmp_path / "resnet")), "learning_rate": 0.02}
     distill = {"crop": 64, "colour_strength": 0, "batch_size": 4, "teacher": QUICK["distill"]["teacher"]}
     (tmp_path / "quick.yaml").write_text(json.dumps({"steps": 100, "edge": edge, "distill": distill}))
     images = write_scenes(tmp_path, RIG).rename(tmp_path / "recording")

@@ -127,4 +127,4 @@ class Target:
         top, left = (place - [first_row, 0] - span // 2).clip(0, size - span) + np.array([first_row, 0])
         area = np.s_[top : top + span[0], left : left + span[1]]
         scene = cv2.resize(self.footage.scene[area].view(np.uint8), (side // LABEL_STRIDE,) * 2) > 0
-        return cv2.resize(self.footage.store[random.choice(self.footage.training)][area], (side, side)), scene
+        return cv2.resize(self.footage.store[int(random.choice(self.footage.training))][area], (side, side)), scene

@@ -37,7 +37,7 @@ class EdgeSettings(Value):
 
 
 class EdgeDistill(Distill):
-    """Once it is made, its model is pruned. What remains of the budget trains that."""
+    """Once it is made, a new head has been warmed and the model pruned. What remains of the budget trains that."""
 
     model: EdgeSegmenter
 

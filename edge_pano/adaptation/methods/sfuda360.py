@@ -141,7 +141,8 @@ class Sfuda360(Method):
 
     def forward(self, random: np.random.Generator) -> dict[str, Tensor]:
         settings, weights = self.settings, self.weights
-        index, number = random.choice(self.footage.training), int(random.integers(len(self.footage.sheets.cameras)))
+        index = int(random.choice(self.footage.training))
+        number = int(random.integers(len(self.footage.sheets.cameras)))
         free_deg = 360 if self.span_deg == 360 else self.span_deg * (1 - self.batch_size / self.slice_count)
         yaw_deg, flip = free_deg * random.uniform(-0.5, 0.5), random.random() < 0.5
         scale = np.exp(random.uniform(*np.log(settings.source_scales)))

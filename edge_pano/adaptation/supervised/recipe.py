@@ -15,14 +15,7 @@ from edge_pano.adaptation.sampling.augmenting import recoloured
 from edge_pano.adaptation.sampling.labelled import Example, LabelledCrops
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.loop import Trainable
-from edge_pano.adaptation.training.settings import (
-    MOST_CROPS,
-    ColourStrength,
-    CropSide,
-    Rate,
-    Scales,
-    Share,
-)
+from edge_pano.adaptation.training.settings import MOST_CROPS, ColourStrength, CropSide, Rate, Scales, Share
 from edge_pano.common.values import Value
 from edge_pano.models.segmenter import Segmenter
 

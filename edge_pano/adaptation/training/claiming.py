@@ -12,9 +12,7 @@ from filelock import FileLock, Timeout
 
 from edge_pano.adaptation.training.budget import Budget
 from edge_pano.adaptation.training.hardware import Hardware, open_hardware
-from edge_pano.adaptation.training.settings import (
-    RunSettings,
-)
+from edge_pano.adaptation.training.settings import RunSettings
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError

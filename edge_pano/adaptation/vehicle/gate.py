@@ -64,7 +64,7 @@ class Retention:
             usual = classes == np.sort(classes, 0)[len(frames) // 2]  # a majority holds the middle
             lost = ~usual | (usual.sum(0) < max(len(frames) // 2 + 1, FEWEST_SIGHTINGS))
             np.add.at(every, (classes[lost], confidence[lost], 0), 1)
-        figures, least, labelled = {}, {}, max(every[:IGNORE].sum(), 1)
+        figures, least, labelled = {}, {}, max(int(every[:IGNORE].sum()), 1)
         for name, counts in zip(self._names, every, strict=False):
             if (share := counts.sum() / labelled) >= SEEN_SHARE:
                 median = np.searchsorted(counts.sum(1).cumsum(), counts.sum() / 2)
