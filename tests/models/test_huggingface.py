@@ -10,6 +10,8 @@ import torch.nn.functional as F
 import transformers
 
 import edge_pano
+from edge_pano.adaptation.teaching.foundation import load_foundation
+from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.errors import InputError
 from edge_pano.exporting.tracing import torch_network, trace
 from edge_pano.fusing.fuse import fuse
@@ -23,7 +25,7 @@ from edge_pano.models.tiling import tiled
 from edge_pano.runtime.pipeline import network_batch
 from edge_pano.storage.run import Run
 from tests.helpers.cameras import SCALE, small_rig
-from tests.helpers.hub_models import ARCHITECTURES, hub_model
+from tests.helpers.hub_models import ARCHITECTURES, VIT, hub_model
 from tests.helpers.tiny import NAMES, colour_scene, tiny_segformer, tiny_upernet
 
 PLAN = Plan(small_rig("equirect"), View(pixels_per_degree=SCALE))
@@ -169,6 +171,17 @@ def test_a_config_chooses_no_code():
         "model", auto_map=names, attn_implementation="no such kernel", quantization_config={"quant_method": "?"}
     )
     assert load_model("model").fingerprint() == expected and not Path("marker").exists()
+
+
+def test_the_foundation_model_is_never_unpickled():
+    network = transformers.Dinov2Model(transformers.Dinov2Config(**VIT))
+    network.save_pretrained("dino")
+    edit_config("dino", attn_implementation="no such kernel")
+    assert load_foundation("dino", hardware := Hardware(torch.device("cpu")))
+    torch.save(network.state_dict(), "dino/pytorch_model.bin")
+    Path("dino/model.safetensors").unlink()
+    with pytest.raises(InputError, match="safetensors"):
+        load_foundation("dino", hardware)
 
 
 def test_only_weights_that_are_used_must_be_there():

@@ -20,6 +20,8 @@ from edge_pano.models.segmenter import IMAGENET_MEAN, IMAGENET_STD, as_batch
 
 TILE_PATCHES = (56, 28)  # rows and columns: attention costs the square of their product
 MARGIN_PATCHES = 2
+# Not its own code, nor a pickle, nor a kernel from the hub that its config names.
+NO_CODE = {"trust_remote_code": False, "use_safetensors": True, "attn_implementation": "sdpa"}
 
 
 def _attention_by_head(
@@ -36,7 +38,7 @@ def load_foundation(name: str, hardware: Hardware) -> Any:
     transformers.logging.disable_progress_bar()
     for cached_only in (True, False):  # without a network, asking the hub first would wait for its time-outs
         try:
-            model = transformers.AutoModel.from_pretrained(name, local_files_only=cached_only, trust_remote_code=False)
+            model = transformers.AutoModel.from_pretrained(name, local_files_only=cached_only, **NO_CODE)
         except LOAD_ERRORS as error:
             if Path(name).exists() or Path(name).is_absolute() or name.startswith("."):
                 raise InputError(f"cannot load the foundation model {name}: {str(error).splitlines()[0]}") from None
