@@ -177,7 +177,8 @@ def test_the_foundation_model_is_never_unpickled():
     network = transformers.Dinov2Model(transformers.Dinov2Config(**VIT))
     network.save_pretrained("dino")
     edit_config("dino", attn_implementation="no such kernel")
-    assert load_foundation("dino", hardware := Hardware(torch.device("cpu")))
+    hardware = Hardware(torch.device("cpu"))
+    assert load_foundation("dino", hardware)
     torch.save(network.state_dict(), "dino/pytorch_model.bin")
     Path("dino/model.safetensors").unlink()
     with pytest.raises(InputError, match="safetensors"):
