@@ -1,9 +1,12 @@
-"""Runs and bundles as someone would leave them who edits one with care, so that every checksum fits."""
+"""Runs and bundles to damage, and edits made with such care that every checksum fits."""
 
 import json
+import shutil
 from pathlib import Path
 
 from edge_pano.storage.manifest import CHECKSUM, Digest, checksum
+
+RELEASED = Path(__file__).parents[1] / "fixtures/format-1"
 
 
 def manifest_of(folder):
@@ -21,3 +24,8 @@ def reseal(folder, **changes):
     present = (name for name in data.get("files", ()) if Path(folder, name).is_file())
     write_sealed(path, data | {"files": {name: dict(Digest.of(Path(folder, name))) for name in present}} | changes)
     return folder
+
+
+def copy_of(kind, to=None):
+    """A "run" or a "bundle" of the first released format, to change at will."""
+    return Path(shutil.copytree(RELEASED / kind, to or kind))
