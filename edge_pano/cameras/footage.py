@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_pano.cameras.loading import resolve_view, size_of
 from edge_pano.cameras.readers import read_calibration
-from edge_pano.cameras.recognising import settle_on_footage
+from edge_pano.cameras.recognising import FitCheck, settle_on_footage
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.geometry.rig import ASPECT_TOLERANCE, Rig
@@ -57,7 +57,8 @@ def open_footage(
     if options.get("camera") is None and (recorded := _recorded_camera(source, view, exported)):
         options["camera"] = recorded
         view = resolve_view(inherited, **options)
-    return source, settle_on_footage(view, source, typed=typed)
+    view = settle_on_footage(view, source, typed=typed)
+    return Playlist(source.parts, FitCheck(view, typed=typed)) if isinstance(source, Playlist) else source, view
 
 
 def names_live(paths: str | Path | Sequence[str | Path]) -> bool:

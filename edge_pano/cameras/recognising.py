@@ -18,7 +18,7 @@ from edge_pano.geometry.names import is_name, parse_name
 from edge_pano.geometry.rig import Rig
 from edge_pano.geometry.view import View
 from edge_pano.media.frame import Frame
-from edge_pano.media.source import Frames, Source
+from edge_pano.media.source import Source
 
 SAME_CIRCLE = 0.05  # of the radius
 BLACK = 32  # a frame with next to nothing above this grey level reveals nothing
@@ -60,19 +60,24 @@ def settle_view(view: View, frame: Frame, *, typed: bool = False) -> View:
     return view
 
 
-def fitting_frames(frames: Frames, file: Path, *, view: View, typed: bool) -> Frames:
-    """One file's frames, up to the first that does not fit a view that other footage has settled."""
-    unsure = _is_assumed(view, typed)
-    for frame in frames:
+class FitCheck:
+    """Refuses the frames of a file that do not fit a view that other footage has settled."""
+
+    def __init__(self, view: View, *, typed: bool) -> None:
+        self._view, self._is_assumed = view, _is_assumed(view, typed)
+        self._looked_at: set[tuple[Path, bool]] = set()
+
+    def __call__(self, file: Path, frame: Frame) -> Frame:
         try:
-            if unsure:
-                settle_view(view, frame)
-                unsure = _is_black(frame)
+            # The search for circles is slow, so a file gets two: of its first black frame, and of its first other one.
+            if self._is_assumed and (look := (file, _is_black(frame))) not in self._looked_at:
+                settle_view(self._view, frame)
+                self._looked_at.add(look)
             elif frame.pixel_aspect == 1:
-                rig_for(view, frame)
+                rig_for(self._view, frame)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-        yield frame
+        return frame
 
 
 def require_panorama(frame: Frame) -> None:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -12,29 +13,36 @@ from edge_pano.media.frame import Frame, Reader
 from edge_pano.media.source import Damage, Frames, Source, spread
 from edge_pano.media.stills import read_ahead
 
+Check = Callable[[Path, Frame], Frame]
+
 
 class Playlist(Source):
-    def __init__(self, parts: list[Source]) -> None:
-        self.parts, self.files = parts, [file for part in parts for file in part.files]
+    """Every frame passes through `check`, with its file. A file that it refuses counts as damaged."""
+
+    def __init__(self, parts: list[Source], check: Check = lambda _, frame: frame) -> None:
+        self.parts, self.files, self._check = parts, [file for part in parts for file in part.files], check
         self.count = self.length if all(part.count for part in parts) else None
 
     @property
     def length(self) -> int:
         return sum(part.length for part in self.parts)
 
-    def frames(self, checked: Callable[[Frames, Path], Frames] = lambda frames, _: frames) -> Frames:
-        """Each file's frames pass through `checked`. One that it refuses counts as damaged, and the others go on."""
+    def frames(self) -> Frames:
         damage = Damage()
         with closing(read_ahead(self.parts)) as opened:
             for part, frames in zip(self.parts, opened, strict=True):
                 with closing(frames):
-                    yield from damage.survive(checked(frames, part.files[0]))
+                    yield from damage.survive(self._check(part.files[0], frame) for frame in frames)
         damage.report()
 
     def sample(self, n: int) -> list[Reader]:
         ends = list(accumulate(part.length for part in self.parts))
         shares = Counter(bisect_right(ends, index) for index in spread(ends[-1], n))
-        return [reader for index, share in shares.items() for reader in self.parts[index].sample(share)]
+        parts = [(self.parts[index], share) for index, share in shares.items()]
+        return [partial(self._read, part.files[0], read) for part, share in parts for read in part.sample(share)]
+
+    def _read(self, file: Path, read: Reader) -> Frame:
+        return self._check(file, read())
 
 
 class Unreadable(Source):

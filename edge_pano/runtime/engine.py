@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from edge_pano.cameras.recognising import fitting_frames
 from edge_pano.common.console import log
 from edge_pano.common.errors import EdgePanoError, InputError
 from edge_pano.media.frame import Frame
 from edge_pano.media.live.replay import Replay
 from edge_pano.media.live.source import LiveSource
-from edge_pano.media.playlist import Playlist
 from edge_pano.media.prefetch import prefetch
 from edge_pano.media.sources import Source
 from edge_pano.runtime.backends import choose_backend, open_backend
@@ -91,10 +89,7 @@ class Engine:
 
     def stream_footage(self, source: Source, setup: Setup) -> Generator[Result, None, None]:
         """`stream` for what `open` gave, whose length can be asked for first."""
-        if isinstance(source, LiveSource):
-            return self._newest(source, setup)
-        fitting = partial(fitting_frames, view=setup.view, typed=setup.camera_is_given)
-        return self._stream(source.frames(fitting) if isinstance(source, Playlist) else source.frames(), setup)
+        return self._newest(source, setup) if isinstance(source, LiveSource) else self._stream(source.frames(), setup)
 
     def _newest(self, source: LiveSource, setup: Setup) -> Generator[Result, None, None]:
         """No frame is read ahead or left in flight: it would be old by the time that it came out."""

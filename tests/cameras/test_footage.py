@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edge_pano import InputError
+from edge_pano.cameras import recognising
 from edge_pano.cameras.footage import open_footage
 from edge_pano.cameras.recognising import require_panorama
 from edge_pano.geometry.view import View
@@ -56,6 +57,22 @@ def test_a_fade_from_black_hides_no_fisheye():
     scene = dual_fisheye(panorama(), side=128)
     with pytest.raises(InputError, match="two image circles"):
         open_footage(write_video(Path("a.mp4"), [scene * 0, scene // 16, scene]), None)
+
+
+def test_a_later_file_of_another_camera_is_refused_however_it_is_read():
+    source, _ = open_footage([written("a.png", panorama()), written("b.png", dual_fisheye(panorama()))])
+    first, second = source.sample(2)
+    assert first().name == "a"
+    for read in second, second, lambda: list(source):
+        with pytest.raises(InputError, match=r"b\.png: the frames show two image circles"):
+            read()
+
+
+def test_a_night_video_is_not_searched_for_circles_frame_by_frame(monkeypatch):
+    source, _ = open_footage(write_video(Path("a.mp4"), [panorama()[::4, ::4] // 10] * 9))
+    searches = []
+    monkeypatch.setattr(recognising, "find_circles", searches.append)
+    assert (len(list(source)), len(searches)) == (9, 1)
 
 
 def test_separate_lenses_are_no_panorama_even_if_no_circle_shows():
