@@ -15,6 +15,7 @@ DIRECTIONS = np.exp(2j * np.pi * np.arange(SPOKES) / SPOKES).view(float).reshape
 LEVELS = 8, 16, 32, 56  # grey levels above black that may be the scene's edge; flare lifts the black near the rim
 BLACK_AT_MOST = 64
 RIM_WIDTH = 0.04  # of the radius: a real lens fades out
+RIM_FALL = 6  # times, at the least; shading gives under 3
 TOLERANCE = 0.015  # of the radius: how far from the circle an edge may lie
 LEAST_SUPPORT = 0.3  # of the rim that is in the frame; dark trees or a night sky hide the rest
 MOST_OUTSIDE = 0.12  # of the spokes may be lit beyond the rim, by flare or a time stamp
@@ -42,9 +43,21 @@ def find_circles(images: Sequence[np.ndarray], side: int = 200) -> list[Circle]:
 
 def is_lit_outside(image: np.ndarray, circle: Circle) -> bool:
     """Whether the frame shows a scene just beyond this circle."""
-    u, v = np.rint(np.add(circle[:2], 1.12 * circle.radius * DIRECTIONS)).astype(int).T
+    outside = _ring(image, circle, 1.12)
+    return bool(outside.size and (outside > LEVELS[-1]).mean() > 1 / 3)
+
+
+def has_sharp_rim(image: np.ndarray, circle: Circle) -> bool:
+    """Whether the light ends at this circle. In a dim frame, a lens's mere shading draws one too."""
+    inside, outside = (_ring(image, circle, scale) for scale in (0.91, 1.09))
+    return bool(inside.size and outside.size and np.median(inside) > RIM_FALL * (np.median(outside) + 1))
+
+
+def _ring(image: np.ndarray, circle: Circle, scale: float) -> np.ndarray:
+    """The brightness at this multiple of the radius, where that is in the frame."""
+    u, v = np.rint(np.add(circle[:2], scale * circle.radius * DIRECTIONS)).astype(int).T
     within = (u >= 0) & (u < image.shape[1]) & (v >= 0) & (v < image.shape[0])
-    return bool(within.any() and (image[v[within], u[within]].max(-1) > LEVELS[-1]).mean() > 1 / 3)
+    return image[v[within], u[within]].max(-1)
 
 
 def _find(images: Sequence[np.ndarray], side: int) -> Circle | None:

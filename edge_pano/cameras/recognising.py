@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge_pano.cameras.circles import Circle, find_circles, is_lit_outside
+from edge_pano.cameras.circles import Circle, find_circles, has_sharp_rim, is_lit_outside
 from edge_pano.cameras.loading import load_rig, resolve_view, rig_for, size_of
 from edge_pano.cameras.overlap import check_overlap
 from edge_pano.common.console import log
@@ -99,15 +99,21 @@ def require_panorama(frame: Frame) -> None:
 
 def beyond_circle(rig: Rig, image: np.ndarray) -> np.ndarray | None:
     """A mask of the black around a lens's image circle, if its calibration takes much of that for the scene."""
-    if len(rig.cameras) > 1 or len(circles := find_circles([image])) != 1:
+    if len(rig.cameras) > 1 or len(circles := find_circles([image])) != 1 or not has_sharp_rim(image, circles[0]):
         return None
     cx, cy, radius = circles[0]
     mask = cv2.circle(np.ones(image.shape[:2], np.uint8), (round(cx), round(cy)), round(radius), 0, cv2.FILLED) > 0
     seen = rig.unproject(np.mgrid[: len(mask) : 16, : mask.shape[1] : 16][::-1].transpose(1, 2, 0))[1]
-    if (mask[::16, ::16] & seen).sum() <= MUCH_BLACK * seen.sum():
+    if (mask[::16, ::16] & seen).sum() <= MUCH_BLACK * seen.sum() or is_lit_beyond(~mask, image):
         return None
     log.info("masking the black beyond the image circle; --mask none keeps it")
     return mask
+
+
+def is_lit_beyond(usable: np.ndarray, image: np.ndarray) -> bool:
+    """Whether a scene shows where `usable` is false. It is quick enough for every frame."""
+    beyond = image[::16, ::16, 1][~usable[::16, ::16]]
+    return np.count_nonzero(beyond > 2 * BLACK) > beyond.size / 3
 
 
 def _is_assumed(view: View, typed: bool) -> bool:

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from edge_pano.cameras.loading import size_of
+from edge_pano.cameras.recognising import is_lit_beyond
 from edge_pano.geometry.plan import Plan
 from edge_pano.media.frame import Frame
 from edge_pano.media.images import as_bgr
@@ -30,6 +31,7 @@ class Lane(Generic[W]):
     def __init__(self, setup: Setup, frame: Frame, open_worker: Callable[[Plan], W]) -> None:
         self._seen_as = setup.view, frame.crop, frame.pixel_aspect
         self.plan = setup.plan_for(frame)
+        self._circle = self.plan.usable if setup.mask is None else None  # as one frame showed it; it may be a tunnel
         self.worker = open_worker(self.plan)
         self._influence: dict[str, np.ndarray] = {}
 
@@ -40,7 +42,7 @@ class Lane(Generic[W]):
         if isinstance(image, dict):
             sizes = {camera.name: camera.lens.size for camera in rig.cameras}
             return all(sizes.get(name) == size_of(each) for name, each in image.items())
-        return rig.size == size_of(image)
+        return rig.size == size_of(image) and (self._circle is None or not is_lit_beyond(self._circle, image))
 
     def result(self, frame: Frame, maps: np.ndarray, classes: Classes) -> Result:
         """Void what rests on a missing camera."""

@@ -11,6 +11,7 @@ import pytest
 from edge_pano import Engine, InputError
 from edge_pano.cameras.loading import load_camera, load_rig
 from edge_pano.common.errors import EdgePanoError
+from edge_pano.geometry.lenses.ideal import Equidistant
 from edge_pano.media.frame import Frame
 from edge_pano.runtime import lanes
 from edge_pano.runtime.backends import BACKENDS, base, choose_backend
@@ -21,6 +22,20 @@ CPU_BACKENDS = [name for name, entry in BACKENDS.items() if entry.on_cpu and ent
 
 def by_name(rig, canvas):
     return {camera.name: canvas[camera.area] for camera in rig.cameras}
+
+
+def test_the_black_beyond_a_circle_is_masked_but_no_shading_and_no_tunnel_for_good(panorama):
+    filling = Equidistant.from_circle((320, 240), 159.5, 119.5, 200, 180)
+    radius = np.hypot(*np.mgrid[-120:120, -160:160])[..., None].repeat(3, -1) / 200
+    day, circle, shaded = 150 + 0 * radius, 150 * (radius < 0.55), 45 * np.cos(0.95 * radius) ** 4
+
+    def masked(*frames):
+        with Engine(panorama.bundle, "cpu", camera=filling) as engine:
+            results = engine.stream([frame.astype(np.uint8) for frame in frames])
+            return [round(float((result.labels == 255).mean()), 1) for result in results]
+
+    assert masked(circle, circle // 4, day, day // 4) == [0.5, 0.5, 0, 0]
+    assert masked(shaded) == [0]
 
 
 @pytest.mark.parametrize("backend", CPU_BACKENDS)
