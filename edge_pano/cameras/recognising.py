@@ -126,7 +126,8 @@ def _is_black(frame: Frame) -> bool:
 
 
 def _has_open_seam(image: np.ndarray) -> bool:
-    columns = image[::4, [0, -1, image.shape[1] // 2]].astype(float)
+    columns = image[:, [0, -1, image.shape[1] // 2]]
+    columns = cv2.resize(columns, (3, 64), interpolation=cv2.INTER_AREA).astype(float)  # so that noise is no step
     across, unrelated = (np.abs(columns[:, 0] - columns[:, other]).mean() for other in (1, 2))
     return bool(across > SEAM_STEP * unrelated + 4)
 

@@ -90,6 +90,11 @@ def test_a_wide_photo_is_told_from_a_panorama_by_its_seam(caplog, width, said):
     assert ("--camera raw" in caplog.text) == said
 
 
+def test_a_noisy_night_is_no_open_seam(caplog):
+    open_footage(written("a.png", np.random.default_rng(0).normal(50, 10, (512, 1024, 3)).astype(np.uint8)))
+    assert "--camera raw" not in caplog.text
+
+
 @pytest.mark.parametrize("error_deg", [0, 2])
 def test_a_turned_rear_lens_is_reported(caplog, error_deg):
     open_footage(written("a.png", dual_fisheye(panorama(), error_deg=(0, 0, error_deg))), camera="dual-fisheye:195")
