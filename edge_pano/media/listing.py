@@ -12,7 +12,8 @@ from edge_pano.media.bags.recording import is_bag
 from edge_pano.storage import bundle, run
 
 _STRAY = re.compile(r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|LRV_\d{8}_.*")
-_MANIFESTS = run.MANIFEST, bundle.MANIFEST  # the pictures that runs and bundles keep are no footage
+# The pictures that runs and bundles keep are no footage. A logger may well write a run.json too, so each has two signs.
+_SIGNS = (run.MANIFEST, "model"), (bundle.MANIFEST, bundle.NETWORKS["fp32"])
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -75,7 +76,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     for entry in sorted(entries, key=lambda entry: (natural_key(entry.stem), entry.name)):
         if not entry.is_dir() or is_bag(entry):
             yield entry
-        elif not any(os.path.exists(entry / name) for name in _MANIFESTS):  # noqa: PTH110 (false where it may not look)
+        elif not any(all(os.path.lexists(entry / name) for name in signs) for signs in _SIGNS):
             yield from _walk(entry, (*above, real))
 
 

@@ -1,3 +1,4 @@
+import shutil
 import threading
 from pathlib import Path
 
@@ -49,11 +50,11 @@ def test_formats_that_cameras_write_and_that_cannot_be_read_come_with_advice(cap
 
 
 def test_runs_and_bundles_within_a_folder_are_no_footage():
-    folder = folder_of("drive", ["a.jpg", "runs/a/frames/0.jpg", "engines/a/mask.png"])
-    (folder / "runs/a/run.json").touch()
-    (folder / "engines/a/bundle.json").touch()
-    assert [frame.name for frame in open_source(folder)] == ["a"]
-    assert open_source(folder / "runs/a/frames").count == 1
+    folder = folder_of("drive", ["a.jpg", "monday/b.jpg"])
+    (folder / "monday/run.json").write_text('{"driver": 7}')
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", folder / "ours")
+    assert [frame.name for frame in open_source(folder)] == ["a", "monday/b"]
+    assert open_source(folder / "ours/run/frames").count == 4
 
 
 def test_times_with_fractions_sort_as_numbers():
