@@ -76,7 +76,7 @@ def require_room(width: float, height: float) -> None:
     if not (width <= MAX_SIDE and height <= MAX_SIDE and width * height <= MAX_VIEW_PIXELS):
         raise InputError(
             f"the network's views come to {width:.0f}×{height:.0f}; the limit is {MAX_SIDE} a side and "
-            f"{MAX_VIEW_PIXELS // 10**6} megapixels. Lower --pixels-per-degree, or give a --band."
+            f"{MAX_VIEW_PIXELS // 10**6} megapixels. Lower --pixels-per-degree, or change --band or --projection."
         )
 
 
