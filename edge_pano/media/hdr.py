@@ -9,6 +9,7 @@ import numpy as np
 WHITE_NITS = 203  # BT.2408's reference white
 KNEE = 0.6  # of white; brighter light is compressed
 _GAMMA, _LEVELS = 2.2, 65535
+_STRIP_ROWS = 8  # these stay in the cache, which more than halves the time
 _TO_BT709 = np.array([[1.1187, -0.1006, -0.0182], [-0.0083, 1.1329, -0.1246], [-0.0728, -0.5876, 1.6605]])  # in BGR
 
 
@@ -37,4 +38,8 @@ def _tables(transfer: int) -> tuple[np.ndarray, np.ndarray]:
 def tone_mapped(bgr: np.ndarray, transfer: int) -> np.ndarray:
     """(H, W, 3) uint8, in BT.2020's primaries and one of the `TRANSFERS`."""
     to_light, to_signal = _tables(transfer)
-    return to_signal[cv2.transform(cv2.LUT(bgr, to_light), _TO_BT709)]
+    ordinary = np.empty(bgr.shape, np.uint8)
+    for top in range(0, len(bgr), _STRIP_ROWS):
+        rows = slice(top, top + _STRIP_ROWS)
+        to_signal.take(cv2.transform(cv2.LUT(bgr[rows], to_light), _TO_BT709), out=ordinary[rows], mode="wrap")
+    return ordinary
