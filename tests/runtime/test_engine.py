@@ -27,7 +27,7 @@ def by_name(rig, canvas):
 def test_the_black_beyond_a_circle_is_masked_but_no_shading_and_no_tunnel_for_good(panorama):
     filling = Equidistant.from_circle((320, 240), 159.5, 119.5, 200, 180)
     radius = np.hypot(*np.mgrid[-120:120, -160:160])[..., None].repeat(3, -1) / 200
-    day, circle, shaded = 150 + 0 * radius, 150 * (radius < 0.55), 45 * np.cos(0.95 * radius) ** 4
+    day, circle, shaded = 150 + 0 * radius, 150 * (radius < 0.55), 45 * np.cos(1.2 * radius) ** 4
 
     def masked(*frames):
         with Engine(panorama.bundle, "cpu", camera=filling) as engine:
