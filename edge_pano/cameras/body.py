@@ -59,7 +59,7 @@ class _Study:
 
     def __init__(self, frames: list[np.ndarray], camera: Mounted) -> None:
         self._full_size, self._wraps = camera.lens.size, camera.lens.wraps
-        scale = min(1, (_PIXELS / np.prod(self._full_size)) ** 0.5)
+        scale = min(1, (_PIXELS / int(np.prod(self._full_size))) ** 0.5)
         width, height = (max(round(side * scale), 1) for side in self._full_size)
         small = np.stack([cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA) for frame in frames])
         rays, self._seen = camera.lens.resized((width, height)).unproject(pixel_grid((width, height)))

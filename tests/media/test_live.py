@@ -1,6 +1,7 @@
 """Streams from real servers on loopback, pipelines through the real GStreamer, and files that play by the clock."""
 
 import logging
+import shutil
 import signal
 import ssl
 import subprocess
@@ -26,6 +27,7 @@ from edge_pano.media.live.source import LiveSource
 from edge_pano.media.sources import open_source
 from tests.helpers.capped import capped_python
 from tests.helpers.clips import counting_video, number_of, numbered, write_still
+from tests.helpers.needs import require
 from tests.helpers.streams import (
     PASSWORD,
     HttpCamera,
@@ -236,6 +238,7 @@ def test_an_address_that_gives_no_video(tmp_path, monkeypatch, content):
 
 def test_https_needs_a_trusted_certificate(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "PATIENCE_S", 0)
+    require(shutil.which("openssl"), "openssl")
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out own.pem"
     subprocess.run([*request.split(), "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -428,6 +431,7 @@ def with_software_elements(feed):
 
 def test_the_ready_pipelines_link_and_run(tmp_path, monkeypatch):
     require_rtsp_server()
+    require(shutil.which("gst-launch-1.0"), "gst-launch-1.0")
     subprocess.run(f"gst-launch-1.0 -q {JPEGS.replace('600', '3')} ! qtmux ! filesink location=a".split(), check=True)
     (tmp_path / "a").rename("my clip!.mov")
     with RtspServer(pipeline=f"{JPEGS} ! rtpjpegpay") as server:

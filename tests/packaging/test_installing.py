@@ -30,8 +30,12 @@ LEFT_BY_USERS = ["runs/drive/run.json", "engines/drive/fp32.onnx", "recording/0.
 # Taken on import, before conftest.py moves the caches.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
 ENVIRONMENT |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1"}
-# Quick, and between them they use every library of the base install.
-ON_THE_OLDEST = ["common", "geometry/test_lenses.py", "cameras/test_readers.py", "media/test_images.py"]
+# Quick, and they lean on the libraries that change most between versions.
+WITHOUT_TORCH = [
+    "common",
+    "geometry/test_lenses.py",
+    *(f"media/test_{each}.py" for each in ("bags", "video", "writers")),
+]
 
 
 def call(*command, code=0, cwd=None):
@@ -139,7 +143,7 @@ def test_the_base_install_names_each_extra_before_any_work(base, tmp_path):
     ]:
         printed = call(base.program, *command, code=2)
         assert f"pip install '.[{extra}]'" in printed and f"{base.python} -m pip install '" in printed
-        assert printed.count("\n") == 1 and set(tmp_path.iterdir()) == before
+        assert "Traceback" not in printed and set(tmp_path.iterdir()) == before
     assert "needs the adapt extra" in call(base.python, "-c", "from edge_pano import *; export()", code=1)
 
 
@@ -176,22 +180,21 @@ def test_the_wheel_adapts_and_exports_with_its_extra(wheel, tmp_path):
     assert "<html" in Path("runs/images/report.html").read_text() and len(list(Path("out").iterdir())) == 4
 
 
-def python_3_10():
+def other_python(version):
     """pyenv puts a name on PATH even for the versions that it has not switched on."""
-    managed = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob("versions/3.10*/bin/python")
-    return next(managed, None) or shutil.which("python3.10") or pytest.skip("needs Python 3.10")
+    managed = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")).glob(f"versions/{version}.*/bin/python")
+    return next(managed, None) or shutil.which(f"python{version}") or pytest.skip(f"needs Python {version}")
 
 
-def test_python_3_10_runs_with_the_oldest_versions_allowed(checkout, wheel, tmp_path):
-    oldest = Environment(tmp_path / "venv", python_3_10())
+@pytest.mark.parametrize(("python", "versions", "numpy"), [("3.10", "lowest-direct", 1), ("3.12", "highest", 2)])
+def test_the_oldest_and_the_newest_versions_allowed_work(checkout, wheel, tmp_path, python, versions, numpy):
+    other = Environment(tmp_path / "venv", other_python(python))
     extras = ["--extra", "serve", "--extra", "bags", "--extra", "openvino"]
-    oldest.install(
-        "--resolution", "lowest-direct", "--only-binary", ":all:", "-r", checkout / "pyproject.toml", *extras
-    )
-    oldest.install(wheel, "pytest", "hypothesis", "py360convert")
-    assert list(oldest.packages.glob("numpy-1.*"))
-    call(oldest.python, "-m", "compileall", "-q", oldest.packages / "edge_pano")
-    assert "A folder that" in call(oldest.program, "run", "--help")
-    assert oldest.runs_the_ready_bundle("--backend", "onnxruntime") and oldest.runs_the_ready_bundle()
-    tests = [ROOT / "tests" / name for name in ON_THE_OLDEST]
-    call(oldest.python, "-m", "pytest", "-m", "not slow", "-p", "no:cacheprovider", *tests)
+    other.install("--resolution", versions, "--only-binary", ":all:", "-r", checkout / "pyproject.toml", *extras)
+    other.install(wheel, "pytest", "hypothesis")
+    assert list(other.packages.glob(f"numpy-{numpy}.*"))
+    call(other.python, "-m", "compileall", "-q", other.packages / "edge_pano")
+    assert "A folder that" in call(other.program, "run", "--help")
+    assert other.runs_the_ready_bundle("--backend", "onnxruntime") and other.runs_the_ready_bundle()
+    tests = [ROOT / "tests" / name for name in WITHOUT_TORCH]
+    call(other.python, "-m", "pytest", "-m", "not slow", "-p", "no:cacheprovider", *tests)

@@ -122,7 +122,7 @@ class Target:
 
     def crop(self, random: np.random.Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
         """At the network's scale, and where it shows the scene at a quarter of the size."""
-        place, size = random.choice(self.places), np.array(self.footage.lens.size[::-1])
+        place, size = np.asarray(random.choice(self.places)), np.array(self.footage.lens.size[::-1])
         span, first_row = np.minimum(round(side * ZOOM), size), place[0] // size[0] * size[0]
         top, left = (place - [first_row, 0] - span // 2).clip(0, size - span) + np.array([first_row, 0])
         area = np.s_[top : top + span[0], left : left + span[1]]

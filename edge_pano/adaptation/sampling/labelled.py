@@ -49,7 +49,7 @@ class LabelledCrops:
         label, index = draw_class_and_frame(self.areas, evenly, random)
         image, labels = self._example(index)
         places = np.argwhere(labels[::SURVEY_STRIDE, ::SURVEY_STRIDE] == label)
-        return image, labels, SURVEY_STRIDE * random.choice(places)
+        return image, labels, SURVEY_STRIDE * np.asarray(random.choice(places))
 
     def draw(self, random: np.random.Generator, side: int, scales: tuple[float, float], evenly: bool) -> Example:
         """A square near a picked pixel, perhaps mirrored, with its labels at 1/LABEL_STRIDE of its size."""

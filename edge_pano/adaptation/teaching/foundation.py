@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,14 @@ from torch import Tensor
 from edge_pano.adaptation.sampling.footage import Footage
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.common.errors import InputError
-from edge_pano.models.pretrained import LOAD_ERRORS
+from edge_pano.models.pretrained import CONFIG, LOAD_ERRORS, from_pretrained, read_config
 from edge_pano.models.segmenter import IMAGENET_MEAN, IMAGENET_STD, as_batch
+from edge_pano.models.weights import WEIGHTS
 
 TILE_PATCHES = (56, 28)  # rows and columns: attention costs the square of their product
 MARGIN_PATCHES = 2
-# Not its own code, nor a pickle, nor a kernel from the hub that its config names.
-NO_CODE = {"trust_remote_code": False, "use_safetensors": True, "attn_implementation": "sdpa"}
+FILES = (CONFIG, WEIGHTS)
+CLASSES = {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"}
 
 
 def _attention_by_head(
@@ -33,23 +35,32 @@ def _attention_by_head(
     return mixed.view(query.shape).transpose(1, 2).contiguous(), None
 
 
-def load_foundation(name: str, hardware: Hardware) -> Any:
-    """From a folder, the cache or the hub. None if it has to be downloaded and cannot be."""
+def _folder_of(name: str) -> Path | None:
+    if Path(name).exists() or Path(name).is_absolute() or name.startswith("."):
+        return Path(name)
     transformers.logging.disable_progress_bar()
     for cached_only in (True, False):  # without a network, asking the hub first would wait for its time-outs
-        try:
-            model = transformers.AutoModel.from_pretrained(name, local_files_only=cached_only, **NO_CODE)
-        except LOAD_ERRORS as error:
-            if Path(name).exists() or Path(name).is_absolute() or name.startswith("."):
-                raise InputError(f"cannot load the foundation model {name}: {str(error).splitlines()[0]}") from None
-            continue
-        if not model.config.model_type.startswith("dinov2"):
-            raise InputError(f"the foundation model {name} is a {model.config.model_type}; expected a DINOv2")
-        if hardware.device.type == "cpu" and hardware.dtype == torch.bfloat16:
-            transformers.AttentionInterface.register("by_head", _attention_by_head)
-            model.set_attn_implementation("by_head")
-        return model.to(hardware.device, torch.float32).eval()
+        with suppress(*LOAD_ERRORS):
+            files = [transformers.utils.cached_file(name, each, local_files_only=cached_only) for each in FILES]
+            return Path(str(files[0])).parent
     return None
+
+
+def load_foundation(name: str, hardware: Hardware) -> Any:
+    """From a folder, the cache or the hub. None if it has to be downloaded and cannot be."""
+    if not (folder := _folder_of(name)):
+        return None
+    if not (folder / CONFIG).is_file():
+        raise InputError(f"cannot load the foundation model {name}; expected a folder with {' and '.join(FILES)}")
+    if (kind := str(read_config(folder).get("model_type"))) not in CLASSES:
+        raise InputError(f"the foundation model {name} is a {kind}; expected a DINOv2")
+    model, missing = from_pretrained(CLASSES[kind], folder)
+    if missing := missing - {"embeddings.mask_token"}:
+        raise InputError(f"the foundation model {name} has no weights for {min(missing)}; copy it again")
+    if hardware.device.type == "cpu" and hardware.dtype == torch.bfloat16:
+        transformers.AttentionInterface.register("by_head", _attention_by_head)
+        model.set_attn_implementation("by_head")
+    return model.to(hardware.device).eval()
 
 
 def _spans(count: int, most: int) -> Iterator[tuple[slice, slice, slice]]:

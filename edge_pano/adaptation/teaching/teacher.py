@@ -137,7 +137,7 @@ class Teacher:
     def _corrected(self, index: int, probe: Probe) -> np.ndarray:
         weight, features, sheets = np.float32(self.settings.foundation_weight), self.features[index], []
         for labels, patches in zip(np.split(self.opinions[index], len(features)), features, strict=True):
-            second = probe.probabilities(patches, labels.shape[1::-1]) * labels.any(-1)
+            second = probe.probabilities(patches, (labels.shape[1], len(labels))) * labels.any(-1)
             sheets.append(as_bytes((1 - weight) / 255 * np.moveaxis(labels, -1, 0) + weight * second))
         return np.concatenate(sheets)
 

@@ -68,7 +68,7 @@ class Retention:
         for name, counts in zip(self._names, every, strict=False):
             if (share := counts.sum() / labelled) >= SEEN_SHARE:
                 median = np.searchsorted(counts.sum(1).cumsum(), counts.sum() / 2)
-                figures[name] = 100 * counts[median:, 1].sum() / counts[median:].sum()
+                figures[name] = float(100 * counts[median:, 1].sum() / counts[median:].sum())
                 least[name] = 100 * (COMMON_KEPT if share >= COMMON_SHARE else self._rare_kept)
         return Column(title, figures, least)
 

@@ -2,6 +2,7 @@
 
 import errno
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -25,6 +26,8 @@ from edge_pano.media.track import STREAMING_THREADS
 # Left alone, FFmpeg studies a stream for seconds, and holds packets back to fill in their times.
 _QUICK_START = {"analyzeduration": "100000", "fpsprobesize": "0", "fflags": "-genpts"}
 _LIMIT = {"max_pixels": str(MAX_FRAME_PIXELS)}
+# Every protocol is given the same options, and PyAV 19 warns of those that one has no use for.
+warnings.filterwarnings("ignore", "The demuxer did not use", module=__name__)
 BEHIND_S = 0.2
 MOST_PACKETS = 1000
 ONE_CORE_PIXELS = 5_000_000  # larger frames get more decoding threads, each of which adds a frame of delay
