@@ -3,11 +3,12 @@
 import functools
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
-import transformers
+import torch
 
 import edge_pano
 from edge_pano.cameras.loading import load_rig
@@ -98,9 +99,14 @@ def bundle(path, made):
     EXPORT(made("runs/drive"), precision="int8", out=path)
 
 
-def dinov2(path, _):
-    config = transformers.Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=56)
-    transformers.Dinov2Model(config).save_pretrained(path)
+def onnx_file(path, _):
+    network = torch.nn.Conv2d(3, 3, 2, 2)
+    with torch.no_grad():
+        network.weight.copy_(torch.eye(3)[..., None, None])
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "B", 2: "H", 3: "W"}}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(network, (torch.zeros(1, 3, 64, 64),), str(path), dynamo=False, **axes)
 
 
 def dataset(kind):
@@ -130,10 +136,10 @@ MAKERS = {
     "photos": dataset("plain"),
     "front.yaml": lambda path, _: copy(ROOT / "calibration/opencv_fisheye.yaml", path),
     "MODEL": model,
+    "net.onnx": onnx_file,
     "runs/drive": run,
     "engines/drive": bundle,
     "engines/unadapted": copy_of("engines/drive"),
-    "runs/cityscapes": copy_of("MODEL"),
     **{f"data/{kind}": dataset(kind) for kind in ("camvid", "cityscapes", "densepass", "wildpass2k")},
     **{
         f"nvidia/segformer-{size}-finetuned-cityscapes-1024-1024": lambda path, _: tiny_segformer(path)

@@ -86,6 +86,14 @@ def test_all_code_parses(page):
             assert set(re.findall(r"--[\w-]+", " ".join(arguments))) <= known, span.content
 
 
+@pytest.mark.parametrize(
+    "line", ["sudo /opt/bin/edge-pano run a --serf", "edge-pano camera show", "pip install '.[gpu]'", "make tests"]
+)
+def test_a_mistyped_command_does_not_parse(line):
+    with pytest.raises(Exception, match=r"No such option|Missing|assert"):
+        check_syntax(*programs(line))
+
+
 @pytest.fixture(scope="session")
 def stand_ins(tmp_path_factory):
     from tests.docs.standins import StandIns
@@ -112,17 +120,18 @@ def reader(cli, stand_ins, monkeypatch):
         return entered
 
     def type_in(line):
-        words, *others = programs(line)
+        words = programs(line)[0]
         if words[0] in SET_UP:
             return
-        assert words[0] in ("edge-pano", "cp", "mkdir", "cat", "python"), "mark the block as not run, and say why"
+        if words[0] == "echo":
+            subprocess.run(line, shell=True, check=True)
+            return
+        assert words[0] == "edge-pano", "mark the block as not run, and say why"
         stand_ins.provide(word for before, word in pairwise(words) if before not in OUTPUTS)
         stand_ins.provide(["timm/resnet18.a1_in1k"] * ("train" in words or "edge" in words))  # the default backbone
         if re.match("edge-pano export( -|$)", line):
             stand_ins.provide_last_run()
-        if others or words[0] != "edge-pano" or re.search("[$<>*]", line):
-            subprocess.run(["bash", "-o", "pipefail", "-c", line], check=True, timeout=300)
-            return
+        assert not re.search("[|&;$<>*]", line), "edge-pano runs in this process, with no shell"
         with monkeypatch.context() as patch:
             if {"--loop", "--serve"} & set(words):
                 patch.setattr(edge_pano.Service, "__enter__", enter_until_ctrl_c)
