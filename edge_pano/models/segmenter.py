@@ -43,7 +43,7 @@ class Description(Value):
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_STD
     factory: str | None = None  # `file.py:function`
     edge: EdgeShape | None = None
-    kind: str = "huggingface"  # of `loading.KINDS`, for a network that is neither of those
+    kind: str = "huggingface"  # of `kinds.KINDS`, for a network that is neither of those
 
 
 class Prediction(NamedTuple):

@@ -132,6 +132,24 @@ def test_the_card_chooses_an_output_and_one_channel_is_two_classes(caplog):
 
 
 @pytest.mark.parametrize(
+    "after",
+    [lambda y: F.interpolate(y.sigmoid(), scale_factor=1), lambda y: torch.cat([0 * y, y], 1).softmax(1)[:, 1:]],
+    ids=["resized sigmoid", "half of a softmax"],
+)
+def test_one_channel_of_probabilities_is_not_taken_for_logits(after):
+    network = Network(1)
+    assert_gives(write(Wrapped(network, after=after)), F.pad(network(RGB), (0, 0, 0, 0, 1, 0)))
+
+
+@pytest.mark.parametrize(
+    "after", [lambda y: y.argmax(1, keepdim=True).float() + 1, lambda y: 200 * torch.eye(3)[y.argmax(1)]]
+)
+def test_ids_and_colours_are_not_taken_for_logits(after):
+    with pytest.raises(InputError, match="no map of class scores"):
+        load_model(write(Wrapped(Network(), after=after)))
+
+
+@pytest.mark.parametrize(
     ("card", "prepare"),
     [
         ("normalisation: ImageNet", lambda: (RGB - planes(0.485, 0.456, 0.406)) / planes(0.229, 0.224, 0.225)),
@@ -155,6 +173,9 @@ def test_bytes_with_channels_last_need_no_card(caplog):
     write(wrapped, None, torch.zeros(1, 64, 96, 3, dtype=torch.uint8), free=(0, 1, 2))
     assert assert_gives("net.onnx", network(RGB)).classes.names == STREET
     assert re.search("assuming for net.onnx: the classes road, .*RGB input", caplog.text)
+    Path("net.onnx.yaml").write_text("normalisation: imagenet")
+    with pytest.raises(InputError, match="drop the normalisation"):
+        load_model("net.onnx")
 
 
 @pytest.mark.parametrize(("opset", "enlarging"), [(9, "nearest"), (11, "bilinear"), (20, "bilinear")])
@@ -181,6 +202,36 @@ def test_a_convolutional_graph_of_one_shape_is_freed(shape):
     write(network, example=torch.zeros(shape), free=())
     network.static = False
     assert_gives("net.onnx", network(RGB))
+
+
+class Pyramid(nn.Module):
+    def __init__(self, *pools):
+        super().__init__()
+        self.first, self.last = nn.Conv2d(3, 4, 7, 4, 3), nn.Conv2d(4, 3, 1)
+        self.bins = nn.ModuleList(nn.Sequential(pool, nn.Conv2d(4, 4, 1)) for pool in pools)
+
+    def forward(self, x):
+        maps = self.first(x).relu()
+        return self.last(maps + sum(F.interpolate(each(maps), maps.shape[2:], mode="bilinear") for each in self.bins))
+
+
+@pytest.mark.parametrize("side", [288, pytest.param(256, marks=pytest.mark.slow)])
+def test_a_pyramids_bins_follow_the_picture(side):
+    """Only torch's newer exporter writes bins that do not divide the map."""
+    network, example = Pyramid(*map(nn.AdaptiveAvgPool2d, (1, 2, 3, 6))).eval(), torch.zeros(1, 3, side, side)
+    if side % 3:
+        Path("net.onnx.yaml").write_text("normalisation: 0..1")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.onnx.export(network, (example,), "net.onnx", dynamo=True)
+    else:
+        write(network, example=example, free=())
+    assert_gives("net.onnx", network(RGB))
+
+
+def test_a_pool_down_to_a_stride_of_64_is_no_pyramid():
+    network = Pyramid(nn.Sequential(nn.Conv2d(4, 4, 1, 8), nn.AvgPool2d(2)))
+    assert_gives(write(network, example=torch.zeros(1, 3, 256, 256), free=()), network(RGB))
 
 
 def colours(tmp_path, **options):

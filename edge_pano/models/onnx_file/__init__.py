@@ -64,9 +64,11 @@ def load(name: str) -> Segmenter:
         given = find_input(graph, path)
         if not (card.normalisation or given.takes_bytes):
             raise InputError(_how_to_state_the_input(path))
+        assumed = Card.parse({"normalisation": "0..255"}, "")
+        if given.takes_bytes and card.normalisation not in (None, assumed.normalisation):
+            raise InputError(f"{path} takes uint8 pixels as they are; drop the normalisation from {card_path(path)}")
         attach_input(graph, given, card.channels == "bgr")
         class_count = attach_logits(graph, card.output, path)
-        assumed = Card.parse({"normalisation": "0..255"}, "")
         model = OnnxSegmenter(freed(graph), describe(path, "onnx_file", class_count, card, assumed)[0])
     if model.tile:
         log.info("%s takes only %d×%d pixels, so it sees pictures in tiles", path.name, *model.tile[::-1])

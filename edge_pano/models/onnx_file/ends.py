@@ -11,7 +11,7 @@ from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import printable, unknown
 from edge_pano.fusing.fuse import LOGITS
-from edge_pano.fusing.graphs import Writer
+from edge_pano.fusing.graphs import Writer, downstream, hidden
 from edge_pano.fusing.sessions import DYNAMIC_SIDES
 from edge_pano.models.card import card_path
 from edge_pano.models.onnx_file.reading import GIVEN, fixed_sides, is_quantised, keep_outputs, noise, tried
@@ -23,6 +23,7 @@ TRIAL_SHAPE = (1, 3, 128, 192)
 # What exporters put after the logits. Before an ArgMax only the first kinds, which keep the order of the classes.
 ON_SCORES = ("Identity", "Cast", "Transpose", "Softmax", "LogSoftmax", "Sigmoid", "ArgMax")
 ON_IDS: tuple[str, ...] = (*ON_SCORES, "Squeeze", "Unsqueeze", "Reshape", "Resize", "Upsample")
+SQUASHING = ("Sigmoid", "HardSigmoid", "Softmax", "Tanh", "Clip")
 
 
 class Input(NamedTuple):
@@ -78,9 +79,11 @@ def attach_logits(model: ModelProto, output: str | None, path: Path) -> int:
         raise InputError(f"{card_path(path)}: {unknown('output', output, map(printable, names))}")
     pictures = trial_pictures(model)
     for name in [output] if output else names:
-        source = _scores_behind(model, GIVEN + name)
+        source = found = _scores_behind(model, GIVEN + name)
         scores, add = tried(model, [source], pictures)[0], Writer(model.graph, "output")
         if not (isinstance(scores, np.ndarray) and scores.ndim == 4 and scores.dtype == np.float32):
+            continue
+        if np.array_equal(scores, scores.round()) and not are_probabilities(scores):  # ids, a mask or colours
             continue
         add.nodes += model.graph.node
         if not stride_between(pictures.shape[2:], scores.shape[2:]):
@@ -95,16 +98,30 @@ def attach_logits(model: ModelProto, output: str | None, path: Path) -> int:
                 name,
                 card_path(path),
             )
-        if are_probabilities(scores):
-            source = add("Log", add("Max", source, np.float32(LEAST_PROBABILITY)))
-        if scores.shape[1] == 1:  # a sigmoid is the softmax of 0 and its input
-            source = add("Concat", add("Mul", source, np.float32(0)), source, axis=1)
-        keep_outputs(add, [add("Identity", source, output=LOGITS)])
+        logits = _as_logits(add, source, scores, _is_squashed(model, found))
+        keep_outputs(add, [add("Identity", logits, output=LOGITS)])
         return max(2, scores.shape[1])
     raise InputError(
         f"{path} gives {printable(', '.join(names)):.200}, with no map of class scores behind; expected logits, "
         "probabilities or their argmax, at the picture's size or 1/2 to 1/32 of it"
     )
+
+
+def _as_logits(add: Writer, source: str, scores: np.ndarray, is_squashed: bool) -> str:
+    """Of two classes or more. `scores` are what `source` gave on trial."""
+    if scores.shape[1] == 1 and is_squashed and 0 <= scores.min() <= scores.max() <= 1:
+        source = add("Concat", add("Sub", np.float32(1), source), source, axis=1)
+    elif scores.shape[1] == 1:  # a sigmoid is the softmax of 0 and its input
+        return add("Concat", add("Mul", source, np.float32(0)), source, axis=1)
+    elif not are_probabilities(scores):
+        return source
+    return add("Log", add("Max", source, np.float32(LEAST_PROBABILITY)))
+
+
+def _is_squashed(model: ModelProto, name: str) -> bool:
+    """Whether a sigmoid or the like stands between the last weights and this tensor."""
+    squashed = {node.output[0] for node in model.graph.node if node.op_type in SQUASHING} - hidden(model.graph)
+    return name in downstream(model.graph, squashed)
 
 
 def _scores_behind(model: ModelProto, name: str) -> str:

@@ -18,6 +18,7 @@ MAX_ONNX_BYTES = 2000 << 20  # with its external data, in FP32; protobuf's own l
 IR_VERSION = 9  # that of opset 19; later ones add only types, and an older ONNX Runtime refuses them
 GIVEN = "given/"  # before each of the file's own names, so that ours are free
 OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.DOUBLE)
+Shapes = dict[str, tuple[int, ...]]
 
 
 def read_whole(path: Path) -> ModelProto:
@@ -94,3 +95,14 @@ def tried(model: ModelProto, names: Sequence[str], pictures: np.ndarray) -> list
     add.nodes += probe.graph.node
     keep_outputs(add, names)
     return cpu_session(probe.SerializeToString(), optimise=False).run(names, {NORMALISED: pictures})
+
+
+def shapes_of(model: ModelProto, names: list[str], pictures: np.ndarray) -> Shapes:
+    probe, names = copied(model), sorted(set(names))
+    probe.graph.node.extend(helper.make_node("Shape", [name], [f"shape/{name}"]) for name in names)
+    values = tried(probe, [f"shape/{name}" for name in names], pictures) if names else []
+    return {name: tuple(value.tolist()) for name, value in zip(names, values, strict=True)}
+
+
+def alike(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape == other.shape and bool(np.abs(one - other).max() <= 1e-3 * np.abs(one).max())

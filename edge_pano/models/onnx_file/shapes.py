@@ -10,12 +10,12 @@ from edge_pano.fusing.graphs import Writer, attribute, copied
 from edge_pano.fusing.sessions import DYNAMIC_SIDES
 from edge_pano.models.errors import refusing
 from edge_pano.models.onnx_file.ends import stride_between, trial_pictures
-from edge_pano.models.onnx_file.reading import fixed_sides, keep_outputs, noise, tried
+from edge_pano.models.onnx_file.pyramids import with_free_bins
+from edge_pano.models.onnx_file.reading import Shapes, alike, fixed_sides, keep_outputs, noise, shapes_of, tried
 from edge_pano.models.segmenter import NORMALISED
 
 OTHER_SHAPE = (2, 3, 96, 160)
 WIDEST_LOCAL_POOL = 4  # a wider one is a pyramid's bin, whose size is meant to follow the picture's
-Shapes = dict[str, tuple[int, ...]]
 
 
 def freed(model: ModelProto) -> ModelProto:
@@ -26,25 +26,21 @@ def freed(model: ModelProto) -> ModelProto:
     own, other = trial_pictures(model), noise(OTHER_SHAPE)
     try:
         with refusing("its shape cannot be freed"):
-            free = _rewritten(model, own)
+            free = _rewritten(with_free_bins(model, own) if height else model, own)
             [before], [after] = tried(model, [LOGITS], own), tried(free, [LOGITS], own)
             [both], [second] = tried(free, [LOGITS], other), tried(free, [LOGITS], other[1:])
     except InputError as error:
         log.debug("%s", error)
         return model
     keeps_stride = stride_between(own.shape[2:], before.shape[2:]) == stride_between(other.shape[2:], both.shape[2:])
-    return free if keeps_stride and _alike(before, after) and _alike(both[1:], second) else model
-
-
-def _alike(one: np.ndarray, other: np.ndarray) -> bool:
-    return one.shape == other.shape and bool(np.abs(one - other).max() <= 1e-3 * np.abs(one).max())
+    return free if keeps_stride and alike(before, after) and alike(both[1:], second) else model
 
 
 def _rewritten(model: ModelProto, pictures: np.ndarray) -> ModelProto:
     free = copied(model)
     graph, add = free.graph, Writer(free.graph, "free")
     nodes = [node for node in graph.node if node.op_type in ("Resize", "Reshape", "AveragePool")]
-    shapes = _shapes(model, sorted({name for node in nodes for name in (node.input[0], node.output[0])}), pictures)
+    shapes = shapes_of(model, [name for node in nodes for name in (node.input[0], node.output[0])], pictures)
     is_sized = fixed_sides(graph.input[0])[2] > 0
     for node in graph.node:
         if node.op_type == "Reshape":
@@ -64,13 +60,6 @@ def _rewritten(model: ModelProto, pictures: np.ndarray) -> ModelProto:
     graph.input[0].CopyFrom(helper.make_tensor_value_info(NORMALISED, TensorProto.FLOAT, (views, 3, height, width)))
     keep_outputs(add, [LOGITS])
     return free
-
-
-def _shapes(model: ModelProto, names: list[str], pictures: np.ndarray) -> Shapes:
-    probe = copied(model)
-    probe.graph.node.extend(helper.make_node("Shape", [name], [f"shape/{name}"]) for name in names)
-    values = tried(probe, [f"shape/{name}" for name in names], pictures) if names else []
-    return {name: tuple(value.tolist()) for name, value in zip(names, values, strict=True)}
 
 
 def _drop(node: NodeProto, name: str) -> None:
