@@ -21,6 +21,7 @@ from edge_pano.storage.classes import default_colours
 
 PROBE_SIDE = 128
 PROBE_MAP_SIDES = (4, 8, 16, 32, 64, 128)  # any other is a pooled bin
+KEEPING_VALUES = ("Upsample", "Slice", "Select", "Unsqueeze", "View", "Permute", "Clone", "Alias")  # autograd's names
 OVERRIDE = "EDGE_PANO_FACTORY"
 _named_here: set[str] = set()  # a service may have no home in which to note them
 
@@ -112,15 +113,12 @@ def _build(path: Path, function: str, target: str) -> tuple[nn.Module, Anatomy]:
         sys.path.remove(str(path.parent))
 
 
-@torch.no_grad()
+@torch.enable_grad()
 def _probe(network: nn.Module) -> Anatomy:
-    squashed: list[Tensor] = []
     ranks: dict[str, tuple[int, int, int]] = {"": (-PROBE_SIDE - 1, 0, 0)}
 
     def watch(name: str, module: nn.Module) -> Any:
         def note(_: nn.Module, __: Any, out: Any) -> None:
-            if isinstance(module, nn.Sigmoid):
-                squashed.append(out)
             if isinstance(out, Tensor) and out.ndim == 4 and out.shape[2] == out.shape[3] in PROBE_MAP_SIDES:
                 ranks[name] = -out.shape[2], out.shape[1], len(ranks)
 
@@ -135,10 +133,18 @@ def _probe(network: nn.Module) -> Anatomy:
         raise ValueError(
             f"it gives {logits.dtype} of {tuple(logits.shape)}, not logits (batch, classes, height, width)"
         )
-    activation: Any = "softmax" if are_probabilities(logits.numpy()) else None
-    if any(each is logits for each in squashed):
+    activation: Any = "softmax" if are_probabilities(logits.detach().numpy()) else None
+    if _ends_in_sigmoid(logits):
         activation = "sigmoid"
     return Anatomy(max(ranks, key=lambda name: ranks[name]), logits.shape[1], activation)
+
+
+def _ends_in_sigmoid(output: Tensor) -> bool:
+    """By autograd's record, since it is as often a function as a module."""
+    step = output.grad_fn
+    while step and step.name().startswith(KEEPING_VALUES):
+        step = step.next_functions[0][0]
+    return bool(step and step.name().startswith("Sigmoid"))
 
 
 def _describe(network: nn.Module, count: int, target: str) -> Description:

@@ -43,6 +43,12 @@ def sigmoid():
     return binary().append(nn.Sigmoid())
 
 
+def squashed():
+    network = binary()
+    network.register_forward_hook(lambda _, x, y: nn.functional.interpolate(torch.sigmoid(y), x[0].shape[2:]))
+    return network
+
+
 def half():
     return build().half()
 
@@ -89,7 +95,8 @@ def test_a_last_activation_is_undone_and_one_output_is_two_classes():
     assert torch.allclose(probabilities("half"), probabilities("build"), atol=1e-2)
     model = load_model(variant("binary"))
     expected = model.network((BGR.flip(1) - model.mean) / model.std).sigmoid()[:, 0]
-    assert all(torch.allclose(probabilities(name)[:, 1], expected, atol=1e-5) for name in ("binary", "sigmoid"))
+    for name in ("binary", "sigmoid", "squashed"):
+        assert torch.allclose(probabilities(name)[:, 1], expected, atol=1e-5)
 
 
 @pytest.mark.slow
