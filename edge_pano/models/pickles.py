@@ -70,7 +70,16 @@ class _Unpickler(pickle.Unpickler):
             return lambda *arguments: _View(*arguments[:4])
         if module == "torch._utils" and name.startswith("_rebuild_parameter"):
             return lambda tensor, *_: tensor
+        if (module, name) == ("torch._tensor", "_rebuild_from_type_v2"):  # one with attributes, such as an nn.Buffer
+            return lambda rebuild, _kind, arguments, _attributes: rebuild(*arguments)
+        if (module, name) == ("collections", "OrderedDict"):
+            return self._mapping
         return self.inert
+
+    def _mapping(self, items: Any = ()) -> Any:
+        """Python 2 wrote the items as an argument, and Python 3 sets them afterwards."""
+        (mapping := self.inert()).update(items)
+        return mapping
 
     def persistent_load(self, stated: Any) -> Any:
         if stated[0] != "storage" or stated[1] not in DTYPES:

@@ -1,6 +1,7 @@
 import contextlib
 import pickle
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 
 import pytest
@@ -30,9 +31,19 @@ def test_tensors_come_back_as_torch_saved_them(archive, protocol):
     state = nn.BatchNorm2d(3).state_dict()
     state |= {"turned": base.T, "part": base[1:3, ::2], "empty": torch.ones(0, 2), "parameter": nn.Parameter(base)}
     state |= {str(dtype): (9 * base).to(dtype) for dtype in pickles.DTYPES.values()}
+    state["noted"] = base.clone()
+    state["noted"].note = "as on an nn.Buffer"
     found = read_weights(save({"epoch": 3, "model": state}, archive, pickle_protocol=protocol))
     assert found.keys() == state.keys()
     assert all(found[key].dtype == each.dtype and torch.equal(found[key], each) for key, each in state.items())
+
+
+def test_a_state_dict_as_python_2_pickled_it():
+    class Ordered:
+        def __reduce__(self):
+            return OrderedDict, ([["weight", torch.ones(2)]],), {"_metadata": {}}
+
+    assert read_weights(save(Ordered(), archive=False))["weight"].tolist() == [1, 1]
 
 
 class Marker:
