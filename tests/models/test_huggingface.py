@@ -173,15 +173,21 @@ def test_a_config_chooses_no_code():
     assert load_model("model").fingerprint() == expected and not Path("marker").exists()
 
 
-def test_the_foundation_model_is_never_unpickled():
-    network = transformers.Dinov2Model(transformers.Dinov2Config(**VIT))
+def test_the_foundation_model_is_never_unpickled_by_torch_nor_made_up(monkeypatch):
+    network, hardware = transformers.Dinov2Model(transformers.Dinov2Config(**VIT)).eval(), Hardware(torch.device("cpu"))
     network.save_pretrained("dino")
-    edit_config("dino", attn_implementation="no such kernel")
-    hardware = Hardware(torch.device("cpu"))
-    assert load_foundation("dino", hardware)
-    torch.save(network.state_dict(), "dino/pytorch_model.bin")
+    weights = safetensors.torch.load_file("dino/model.safetensors")
     Path("dino/model.safetensors").unlink()
-    with pytest.raises(InputError, match="safetensors"):
+    torch.save(weights, "dino/shard.bin")
+    index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "shard.bin")}
+    Path("dino/model.safetensors.index.json").write_text(json.dumps(index))
+    edit_config("dino", attn_implementation="no such kernel")
+    monkeypatch.delattr(torch, "load")
+    pictures = torch.rand(1, 3, 64, 64)
+    assert torch.allclose(load_foundation("dino", hardware)(pictures)[0], network(pictures)[0], atol=1e-5)
+    del weights["layernorm.weight"]
+    torch.save(weights, "dino/shard.bin")
+    with pytest.raises(InputError, match=r"no weights for layernorm\.weight"):
         load_foundation("dino", hardware)
 
 
