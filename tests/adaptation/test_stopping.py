@@ -16,7 +16,7 @@ from edge_pano.adaptation.training import loop
 from edge_pano.adaptation.training.hardware import Hardware
 from edge_pano.adaptation.training.store import ArrayStore
 from edge_pano.storage.run import Run
-from tests.helpers.adapting import adapt_under_torchrun, config_file, use_clock, weights
+from tests.helpers.adapting import adapt_under_torchrun, config_file, stop_at_call, use_clock, weights
 
 
 def test_a_full_disk_at_any_write_loses_nothing_that_was_saved(job, cli, monkeypatch):
@@ -42,6 +42,14 @@ def test_a_full_disk_at_any_write_loses_nothing_that_was_saved(job, cli, monkeyp
     assert "differs in: seed" in cli(*arguments, "--seed", 5, code=2).err
     cli(*arguments)
     assert weights("run") == whole
+
+
+def test_an_unfinished_run_that_is_not_resumed_is_named(job, cli, monkeypatch):
+    for seed in (1, 2):
+        with monkeypatch.context() as patch:
+            stop_at_call(patch, loop.Trainer, "_take_step", 1)
+            printed = cli("adapt", "--config", config_file(job), "--seed", seed, code=130).err
+        assert ("which differs in: seed" in printed) == (seed == 2)
 
 
 @pytest.mark.parametrize("method", ["distill", "sfuda360"])

@@ -75,7 +75,9 @@ def _default_folder(data: Path, wanted: RunManifest) -> Path:
         except InputError as error:
             log.warning("passing over %s: %s", run.folder, error)
             return False
-        return stored.status == "unfinished" and not _differences(stored, wanted)
+        if stored.status == "unfinished" and (changed := _differences(stored, wanted)):
+            log.info("passing over the unfinished %s, which differs in: %s", run.folder, ", ".join(changed))
+        return stored.status == "unfinished" and not changed
 
     return next(run.folder for run in runs if _is_vacant(run.folder) or resumable(run))
 
@@ -101,7 +103,8 @@ def _held(run: Run, wanted: RunManifest) -> Iterator[None]:
         elif changed := _differences(stored, wanted):
             raise InputError(
                 f"{run.folder} holds an unfinished run that differs in: {', '.join(changed)}. "
-                "Repeat its command on the same files to resume it, or choose another --out."
+                "To resume it, repeat its command on the same files with the version of edge-pano that began it; "
+                "else choose another --out."
             )
         run.work.mkdir(exist_ok=True)
         try:
