@@ -11,8 +11,7 @@ from packaging.utils import canonicalize_name
 import edge_pano
 
 PACKAGE = Path(edge_pano.__file__).parent
-NOT_BY_RECORD = {"cv2": ["opencv-python-headless"], "openvino": ["openvino"], "pycuda": ["pycuda"]}
-NOT_BY_RECORD["tensorrt"] = ["tensorrt"]
+OTHER_NAMES = {"cv2": "opencv-python-headless", "PIL": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 
 
 def imports(path):
@@ -29,9 +28,8 @@ def test_every_imported_package_is_declared_and_every_declared_one_imported():
         canonicalize_name(Requirement(line).name) for line in metadata.requires("edge-pano") if "'test'" not in line
     }
     modules = {module.partition(".")[0] for path in PACKAGE.rglob("*.py") for module, _ in imports(path)}
-    packages = metadata.packages_distributions() | NOT_BY_RECORD  # which this machine may lack, or have by another name
     outside = modules - sys.stdlib_module_names - {"edge_pano"}
-    assert {canonicalize_name(packages[module][0]) for module in outside} == declared
+    assert {canonicalize_name(OTHER_NAMES.get(module, module)) for module in outside} == declared
 
 
 def test_a_type_checker_is_shown_the_objects_that_are_imported_lazily():
