@@ -143,7 +143,7 @@ def test_out_of_gpu_memory_lowers_the_batch(job, monkeypatch):
     batches, convolve = [], torch.nn.Conv2d.forward
 
     def cramped(layer, images):
-        if torch.is_grad_enabled():
+        if len(images) > 1:  # trials and the teacher take one at a time
             batches.append(len(images))
             if len(images) > 2:
                 raise torch.cuda.OutOfMemoryError
