@@ -62,7 +62,8 @@ def adapt(
     """
     started = time.monotonic() if started is None else started
     settings, view_options = gather_settings(config, {"footage": footage or None, **options})
-    source, setup = Setup.of_model(settings.model).changed(mask=settings.mask, **view_options).open(settings.footage)
+    inherited = Setup.of_model(settings.model, with_mask=settings.mask is None)
+    source, setup = inherited.changed(mask=settings.mask, **view_options).open(settings.footage)
     plan = setup.plan_for(source.first())  # what export would refuse is refused now, not after the training
     model = load_model(settings.model)
     _refuse_misfits(settings, model, plan.view)

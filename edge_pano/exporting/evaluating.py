@@ -50,7 +50,8 @@ def evaluate(
     if backend:
         raise InputError(f"--backend is for bundles, and {bundle_or_model} is not one; drop it, or export the model")
     require_extra("adapt", f"scoring {bundle_or_model}, which is not a bundle,")
-    opened = open_scored(Setup.of_model(bundle_or_model).changed(**view), images, labels)
+    inherited = Setup.of_model(bundle_or_model, with_mask=view.get("mask") is None)
+    opened = open_scored(inherited.changed(**view), images, labels)
     import torch
 
     from edge_pano.models.loading import load_model

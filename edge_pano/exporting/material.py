@@ -55,13 +55,13 @@ def gather_material(model: str, settings: Settings, options: dict[str, Any]) -> 
 
 def _footage(model: str, settings: Settings, options: dict[str, Any]) -> tuple[Setup, Rig | None, Sequence[Reader]]:
     """That which was given, else a run's own while its camera stays; and the rig that fits it."""
-    inherited, wanted = Setup.of_model(model), settings.calibration_frames + settings.check_frames
-    setup = inherited.changed(**options)
+    inherited = Setup.of_model(model, with_mask=options.get("mask") is None)
+    setup, wanted = inherited.changed(**options), settings.calibration_frames + settings.check_frames
     if settings.calibrate_on:
         source, setup = setup.open(settings.calibrate_on)
         return setup, setup.plan_for(source.first()).rig, source.sample(wanted)
     if inherited.rig and setup.view.camera == inherited.view.camera:
-        files = sorted(Run(model).frames.glob("*.jpg"))
+        files = sorted(Run(model).frames.glob("[!.]*.jpg"))  # a copy by way of a Mac has a ._000.jpg for each
         readers = [partial(_stored_frame, str(files[index])) for index in spread(len(files), wanted)]
         return setup, setup.rig or rig_of_size(setup.view, _sizes(inherited.rig)), readers
     return setup, None, []

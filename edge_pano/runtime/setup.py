@@ -11,14 +11,16 @@ from edge_pano.cameras.footage import names_live, open_footage
 from edge_pano.cameras.loading import resolve_view, rig_for, rig_of_size, size_of
 from edge_pano.cameras.recognising import beyond_circle, settle_view
 from edge_pano.common.console import log
+from edge_pano.common.errors import InputError
 from edge_pano.evaluation.datasets import as_footage
 from edge_pano.geometry.plan import Plan
-from edge_pano.geometry.rig import Rig
+from edge_pano.geometry.rig import Rig, require_same_shape
 from edge_pano.geometry.view import View
 from edge_pano.media.frame import Frame
 from edge_pano.media.masks import read_mask
 from edge_pano.media.sources import Source
 from edge_pano.storage.bundle import Bundle
+from edge_pano.storage.manifest import damaged
 from edge_pano.storage.run import Run
 
 Paths = str | Path | Sequence[str | Path]
@@ -34,15 +36,17 @@ class Setup:
 
     @classmethod
     def of_bundle(cls, bundle: Bundle) -> "Setup":
-        return cls(bundle.manifest.view, bundle.manifest.rig, read_mask(bundle.mask) if bundle.mask else None)
+        view, rig = bundle.manifest.view, bundle.manifest.rig
+        return cls(view, rig, _stored_mask(bundle.mask, rig, "bundle") if bundle.mask else None)
 
     @classmethod
-    def of_model(cls, model: str | Path) -> "Setup":
-        """A run's, or the defaults for any other model."""
+    def of_model(cls, model: str | Path, *, with_mask: bool = True) -> "Setup":
+        """A run's, or the defaults for any other model. A mask that the user replaces need not be whole."""
         if not (run := Run(model)).exists:
             return cls()
         manifest = run.read_finished()
-        return cls(manifest.view, manifest.rig, read_mask(run.mask) if run.mask.exists() else None)
+        mask = run.own_mask(manifest) if with_mask else None
+        return cls(manifest.view, manifest.rig, _stored_mask(mask, manifest.rig, "run") if mask else None)
 
     def changed(self, *, mask: str | Path | None = None, **options: Any) -> "Setup":
         """With the VIEW options that the user gave."""
@@ -84,6 +88,15 @@ class Setup:
             rig = rig_for(view, frame)
         is_new_lens = self.rig is None and isinstance(view.camera, Rig) and not self.mask_is_given
         return Plan(rig, view, beyond_circle(rig, image) if is_new_lens and self.mask is None else self.mask)
+
+
+def _stored_mask(path: Path, rig: Rig, what: str) -> np.ndarray:
+    mask = read_mask(path)
+    try:
+        require_same_shape(rig.size, size_of(mask), "the mask")
+    except InputError:
+        raise damaged(path, f"does not fit the {rig.size[0]}×{rig.size[1]} frames in {what}.json", what) from None
+    return mask
 
 
 def _is_rig(view: View) -> bool:

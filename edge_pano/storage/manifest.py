@@ -19,7 +19,7 @@ V = TypeVar("V", bound=Value)
 MAX_MANIFEST_BYTES = 4 << 20
 MAX_FILE_BYTES = 16 << 30
 MAX_FILES, MAX_DEPTH = 500, 20
-FILE_NAME = r"\w[\w.-]{0,59}"  # never "..", a drive or a path
+FILE_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,59}"  # never "..", a drive or a path
 CHECKSUM = "checksum"  # a manifest's key for the digest of all its other keys
 _LFS_POINTER, _LFS_POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 1024  # its start, and its most
 
@@ -83,7 +83,7 @@ class Digest(Value):
             raise damaged(path, "is missing", what)
         size = path.stat().st_size
         if not self.size <= size <= (min(2 * self.size, MAX_MANIFEST_BYTES) if path.suffix == ".json" else self.size):
-            cause = "truncated" if size < self.size else "changed, as when git converts line ends"
+            cause = "truncated or edited" if size < self.size else "edited, or git has converted its line ends"
             raise damaged(path, f"is {cause}: it has {size} bytes, not {self.size}", what)
         if Digest.of(path) != self:
             raise damaged(path, "is damaged or edited: its checksum is not the one in the manifest", what)

@@ -81,16 +81,26 @@ class Run:
         return manifest
 
     def read_finished(self) -> RunManifest:
+        """The mask is checked by `own_mask`, so that one which was painted over does not cost the weights."""
         manifest = self.read()
         if manifest.status == "unfinished":
             raise InputError(f"the run {self.folder} has not finished; repeat its command to resume it")
         for name, digest in manifest.files.items():
-            digest.verify(self.folder / name, "run")
-        if manifest.files and self.mask.exists() and self.mask.name not in manifest.files:
-            raise InputError(f"{self.mask} was added to the run; move it out, and give it as --mask")
+            if name != self.mask.name:
+                digest.verify(self.folder / name, "run")
         if not self.model.exists():
             raise damaged(self.model, "is missing", "run")
         return manifest
+
+    def own_mask(self, manifest: RunManifest) -> Path | None:
+        if digest := manifest.files.get(self.mask.name):
+            try:
+                digest.verify(self.mask, "run")
+            except InputError as error:
+                raise InputError(f"{error}, or say which mask to use: --mask FILE, or --mask none") from None
+        elif manifest.files and self.mask.exists():
+            raise InputError(f"{self.mask} was added to the run; to use it, give it as --mask")
+        return self.mask if self.mask.exists() else None
 
     def write(self, manifest: RunManifest) -> None:
         """Of a finished run, after its files. Frames get no digest: whoever shares a run may blur or delete them."""

@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 
 import edge_pano
 from edge_pano.common.errors import InputError
+from edge_pano.runtime.setup import Setup
 from edge_pano.runtime.timing import benchmark
 from edge_pano.storage.bundle import Bundle
 from edge_pano.storage.run import LAST_RUN, Run
@@ -20,7 +22,7 @@ from tests.helpers.capped import capped_python
 from tests.helpers.damage import RELEASED, copy_of, manifest_of, reseal, write_sealed
 
 FRAMES, WHOLE = RELEASED / "run/frames", RELEASED / "bundle"
-OPEN = {"bundle": Bundle, "run": lambda folder: Run(folder).read_finished()}
+OPEN = {"bundle": Bundle, "run": Setup.of_model}
 WEIGHTS = {"bundle": "fp16-tensorrt.onnx", "run": "model/model.safetensors"}  # a CPU never runs the first
 COMMANDS = {
     "bundle": [
@@ -131,6 +133,36 @@ def test_a_runs_frames_are_the_users_but_not_its_mask():
     refusal("run", r"mask\.png was added")
 
 
+@pytest.mark.slow
+def test_a_mask_that_was_painted_over_does_not_cost_the_run(cli):
+    painted = np.zeros((128, 256), np.uint8)
+    painted[70:] = 255
+    cv2.imwrite(str(mask := copy_of("run") / "mask.png"), painted)
+    assert "--mask FILE" in refusal("run", r"mask\.png")
+    cli("export", "run", "--fp32", "--mask", mask, "--out", "new")
+    assert np.array_equal(Setup.of_bundle(Bundle("new")).mask, painted > 0)
+    Path("truth").mkdir()
+    shutil.copy(WHOLE / "reference-0-labels.png", "truth/reference-0.png")
+    cli("eval", "run", WHOLE / "reference-0.jpg", "truth", "--mask", mask)
+    distill = {"crop": 64, "teacher": {"foundation": None, "looks": [{"scale": 1}]}}
+    adapted = edge_pano.adapt(FRAMES, model="run", mask=mask, steps=1, distill=distill)
+    assert np.array_equal(Setup.of_model(adapted).mask, painted > 0)
+
+
+def test_a_run_that_was_copied_by_way_of_a_mac_exports(cli):
+    for path in list(copy_of("run").rglob("*")):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
+    cli("export", "run", "--fp32", "--out", "new")
+    assert Bundle("new").manifest.reference_source == "footage"
+
+
+@both
+def test_a_mask_must_fit_the_rig(kind):
+    reseal(copy_of(kind), rig={"cameras": [{"lens": {"model": "equirect", "size": [256, 128]}, "origin": [30, 0]}]})
+    with pytest.raises(InputError, match=rf"{kind}/mask\.png does not fit the 286×128 frames in {kind}\.json"):
+        edge_pano.Engine(kind) if kind == "bundle" else edge_pano.export(kind)
+
+
 @both
 def test_a_checkout_with_other_line_ends_opens(kind):
     for path in copy_of(kind).rglob("*.json"):
@@ -138,7 +170,7 @@ def test_a_checkout_with_other_line_ends_opens(kind):
     manifest_of(kind).write_bytes(b"\xef\xbb\xbf" + manifest_of(kind).read_bytes())
     OPEN[kind](kind)
     (weights := Path(kind, WEIGHTS[kind])).write_bytes(weights.read_bytes().replace(b"\n", b"\r\n"))
-    refusal(kind, f"{weights.name} is changed, as when git converts line ends")
+    refusal(kind, f"{weights.name} is edited, or git has converted its line ends")
 
 
 @both
@@ -239,7 +271,7 @@ for folder in "long", "deep", "grown", "listed":
 """
     long, deep, grown, listed = capped_python(source, cap_mb=200).out.splitlines()
     assert "bundle.json is larger than 4 MB" in long and "bundle.json is damaged" in deep
-    assert "fp32.onnx is changed" in grown and "the limit is 2 GB" in listed
+    assert "fp32.onnx is edited" in grown and "the limit is 2 GB" in listed
 
 
 @pytest.fixture
