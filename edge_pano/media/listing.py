@@ -13,7 +13,7 @@ from edge_pano.storage import bundle, run
 
 _STRAY = re.compile(r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|LRV_\d{8}_.*")
 # The pictures that runs and bundles keep are no footage. A logger may well write a run.json too, so each has two signs.
-_SIGNS = (run.MANIFEST, "model"), (bundle.MANIFEST, bundle.NETWORKS["fp32"])
+_SIGNS = (run.MANIFEST, "model"), (bundle.MANIFEST, bundle.reference_names(0)[0])
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:

@@ -53,6 +53,7 @@ def test_runs_and_bundles_within_a_folder_are_no_footage():
     folder = folder_of("drive", ["a.jpg", "monday/b.jpg"])
     (folder / "monday/run.json").write_text('{"driver": 7}')
     shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", folder / "ours")
+    shutil.copytree(Path(__file__).parents[2] / "engines/street", folder / "compact")
     assert [frame.name for frame in open_source(folder)] == ["a", "monday/b"]
     assert open_source(folder / "ours/run/frames").count == 4
 
