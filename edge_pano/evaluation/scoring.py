@@ -1,5 +1,6 @@
 """Scores anything that labels frames against true labels."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -53,7 +54,7 @@ def score(
     report: Path | None = None,
 ) -> Scores:
     """`segment` gives ids of `classes`. `ignore` is true where pixels do not count, at any scale."""
-    if report and report.exists():
+    if report and os.path.lexists(report):
         raise InputError(f"{report} already exists, and nothing is overwritten; name a new file, such as eval.html")
     truths, count = Truth(labels, images, classes, ids, protocol), 0
     tally = _Tally(truths.classes, keeps_pictures=report is not None)

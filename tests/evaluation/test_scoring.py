@@ -72,6 +72,12 @@ def test_unusable_labels_are_explained(images, truth, message):
         score(lambda _: PREDICTED, images, Path("labels"), CLASSES)
 
 
+def test_a_report_that_cannot_be_written_is_refused_before_the_work(images):
+    Path("page.html").symlink_to("nowhere")
+    with pytest.raises(InputError, match="already exists"):
+        score(lambda _: pytest.fail("it began"), images, Path("labels"), CLASSES, report=Path("page.html"))
+
+
 def as_palette(ids):
     image = Image.fromarray(ids)
     image.putpalette([255, 0, 0, 0, 255, 0, 0, 0, 255] * 85 + [0] * 3)
