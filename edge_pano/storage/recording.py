@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from edge_pano.common.console import log
 from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
-from edge_pano.storage.files import write_atomically
+from edge_pano.storage.files import PARTIAL, write_atomically
 from edge_pano.storage.manifest import read_manifest
 
 CameraName = Annotated[str, Field(pattern=r"^(\w[\w.-]*)?$")]  # it names a folder, which must lie inside
@@ -65,7 +65,7 @@ class Recording:
 
     def read(self) -> list[Entry]:
         """The oldest first. What a power cut left half written, or the user half deleted, is cleared away."""
-        for leftover in self._ledger / "staged", *self._ledger.glob(".partial-*"):
+        for leftover in self._ledger / "staged", *self._ledger.glob(f"{PARTIAL}*"):
             leftover.unlink(missing_ok=True)
         entries = []
         for path in sorted(self._ledger.glob("[0-9]*.json")):

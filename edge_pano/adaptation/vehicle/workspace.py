@@ -14,7 +14,7 @@ from edge_pano.common.errors import InputError
 from edge_pano.common.values import Value
 from edge_pano.media.listing import list_files
 from edge_pano.media.sources import KINDS
-from edge_pano.storage.files import write_atomically
+from edge_pano.storage.files import PARTIAL, write_atomically
 from edge_pano.storage.manifest import read_manifest, require_own
 from edge_pano.storage.run import Run
 
@@ -43,7 +43,7 @@ class Workspace:
         """A stopped round goes on with the frames that it had. One that ended is kept only if nothing has changed."""
         with self._locked():
             state = self._read()
-            self._remove(*self.folder.glob(".partial-*"))
+            self._remove(*self.folder.glob(f"{PARTIAL}*"))
             if state.running and state.recipe == recipe and self.frames.exists():
                 log.info("resuming the round in %s", self.folder)
             else:
