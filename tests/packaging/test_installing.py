@@ -27,9 +27,9 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[2]
 STREET = ROOT / "engines/street"
 LEFT_BY_USERS = ["runs/drive/run.json", "engines/drive/fp32.onnx", "recording/0.jpg", "drive.mp4", ".env"]
-# Taken on import, before conftest.py moves the caches.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
-ENVIRONMENT |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1"}
+# Taken on import, before conftest.py moves the caches. In a hook, git's variables point at the real repository.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not re.match("PYTHONPATH|VIRTUAL_ENV|GIT_", name)}
+ENVIRONMENT |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 # Quick, and they lean on the libraries that change most between versions.
 WITHOUT_TORCH = [
     "common",
