@@ -50,8 +50,8 @@ def _panorama(size: tuple[int, int], height_deg: float | None, crop: PanoCrop | 
     if height_deg is None and width / height < 2 * (1 - ASPECT_TOLERANCE):
         raise InputError(
             f"the frames are {width}×{height}, but an equirectangular panorama is 2:1 or wider. Give --camera: a "
-            "calibration file, fisheye:190, dual-fisheye:195, raw for an unknown lens, or equirect:180 for a whole "
-            "sphere that was squeezed."
+            "calibration file, fisheye:190, dual-fisheye:195, raw for an ordinary photo or an unknown lens, or "
+            "equirect:180 for a whole sphere that was squeezed."
         )
     if height_deg is None:
         height_deg = _strip_height_deg(size) if width / height > 2 * (1 + ASPECT_TOLERANCE) else 180

@@ -32,7 +32,10 @@ def show(
 @with_view_options
 def preview(
     name: Camera,
-    frame: Annotated[Path, Argument(help="An image or a video; for a rig, its file or its folder.")],
+    frame: Annotated[
+        Path | None,
+        Argument(metavar="FRAME", help="An image, a video or a rig's folder. The default is a rig file's sources."),
+    ] = None,
     out: Annotated[Path | None, Option(help="The picture to write. The default is preview.png.")] = None,
     **view: Any,
 ) -> None:
@@ -44,12 +47,16 @@ def preview(
     from edge_pano.cameras.loading import rig_for
     from edge_pano.cameras.overlap import check_overlap, is_dual_fisheye, mismatch_deg
     from edge_pano.cameras.preview import draw_preview
+    from edge_pano.cameras.readers import read_calibration
+    from edge_pano.geometry.names import is_name
     from edge_pano.geometry.plan import Plan
     from edge_pano.media.images import write_image
     from edge_pano.media.masks import read_mask
 
+    if frame is None and (is_name(name) or not read_calibration(name).sources):
+        raise InputError("no FRAME was given; expected `edge-pano camera preview CAMERA FRAME`")
     out, mask = _unused(out, "preview.png"), view.pop("mask", "none")
-    source, settings = open_footage(frame, None, camera=name, **view)
+    source, settings = open_footage(frame or name, None, camera=name, **view)
     first = source.first()
     rig = rig_for(settings, first)
     plan, canvas = Plan(rig, settings, None if str(mask) == "none" else read_mask(mask)), rig.pack(first.image)
@@ -101,13 +108,11 @@ def fit(
 
 def _unused(out: Path | None, default: str) -> Path:
     """The path that was asked for, if it is free; else the first free one of NAME.png, NAME-2.png, ..."""
-    from edge_pano.storage.files import require_unused
+    from edge_pano.media.writers import require_writable
 
-    if out is not None:
-        require_unused(out)
-        return out
-    path, number = Path(default), 1
-    while path.exists():
+    path, number = out or Path(default), 1
+    while not out and path.exists():
         number += 1
         path = Path(default).with_stem(f"{Path(default).stem}-{number}")
+    require_writable(path)
     return path

@@ -3,9 +3,11 @@
 import os
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -71,6 +73,8 @@ def run(
 
         access.check_address(host, port, token)
     saved = [path for path in (labels, out, jsonl, record) if path]
+    if not saved and not serve:  # before the sources are opened, since the last may have been meant as the output
+        log.info("nothing will be saved; --labels FOLDER and --out FILE do that")
     say = partial(print, flush=True, file=sys.stderr if jsonl == Path("-") else sys.stdout)
     with ExitStack() as stack:
         label_writer = stack.enter_context(LabelWriter(labels)) if labels else None
@@ -98,19 +102,20 @@ def run(
 
             recorder = stack.enter_context(Recorder(record, None if record_gb is None else record_gb * 1e9))
             service.attach("--record", partial(recorder.offer, wait=not service.live), lambda: recorder.error)
-        if not saved and not serve:
-            log.info("nothing will be saved; --labels FOLDER and --out FILE do that")
         signals, started = stack.enter_context(caught_signals()), time.perf_counter()
         stack.enter_context(service)
         if serve:
             say(stack.enter_context(server.serve(service, host, port, token)))
         stack.enter_context(watchdog(service))
         _follow(service, signals)
+    if labels and service.newest:
+        log.info("the label maps look dark, since they hold ids: %s", _legend(service.newest.result.classes.names))
     say(_summary(service.status(), time.perf_counter() - started))
     for path in saved:
         if path != Path("-"):
             say(path)
     if signals and not service.live:  # for a live run, that is the usual way to end
+        log.info("stopped before the end of the footage")
         raise Exit(128 + signals[0])
 
 
@@ -119,8 +124,12 @@ def _check(bundle: Path, sources: list[str], **outputs: Path | None) -> None:
 
     if is_live(bundle):
         raise InputError("a camera or stream was given as BUNDLE; expected `edge-pano run BUNDLE SOURCE`")
+    if bundle.is_file():
+        raise InputError(f"{bundle} is a file, and BUNDLE comes first: a folder that `export` wrote, or engines/street")
     if not sources:
-        raise InputError(f"no SOURCE was given; name footage, a camera or a stream, or set {SOURCE_VARIABLE}")
+        raise InputError(
+            f"no SOURCE was given; name footage, a rig file, a camera or a stream, or set {SOURCE_VARIABLE}"
+        )
     taken: dict[Path, str] = {}
     for name, path in outputs.items():
         if path and is_live(path):
@@ -139,6 +148,13 @@ def _follow(service: "Service", signals: list[int]) -> None:
                 rate = f"{status.fps:.1f} a second, {1000 * status.latency_p50_s:.0f} ms, {status.dropped} dropped"
                 text = next(iter(status.problems), rate) if status.live else "Segmenting"
                 bar.update(task, completed=status.frames, description=text)
+
+
+def _legend(names: Sequence[str]) -> str:
+    from edge_pano.common.values import IGNORE, printable
+
+    ids = ", ".join(f"{number} {printable(name)}" for number, name in enumerate(names))
+    return f"{shorten(ids, 400, placeholder=' … (bundle.json has them all)')}, and {IGNORE} for none"
 
 
 def _summary(status: "Status", seconds: float) -> str:

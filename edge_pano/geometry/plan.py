@@ -62,7 +62,9 @@ class Plan:
             width = max(1, round(360 * view.pixels_per_degree / views.STRIDE)) * views.STRIDE
             return Rig(cameras=(Mounted(lens=Equirect(size=(width, width // 2))),))
         if not self.rig.heights_known:
-            raise InputError("--layout ground needs each camera's height; give it in a rig file (docs/cameras.md)")
+            raise InputError(
+                "--layout ground needs each camera's height; give height_m in a rig file (docs/cameras.md)"
+            )
         # A camera that looks down from 1 m: the vehicle's origin in the middle, forward at the top.
         side = view.ground_cells
         lens = Pinhole.from_fov((side, side), 2 * math.degrees(math.atan(side / 2 * view.ground_cell_m)))

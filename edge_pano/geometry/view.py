@@ -1,8 +1,16 @@
 """VIEW: the settings that say how frames are seen, and how labels are laid out. Runs and bundles store it."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from edge_pano.common.values import Value
 from edge_pano.geometry.names import is_name
@@ -48,17 +56,14 @@ class View(Value):
         """So that an error names the value at fault, and not the str that the whole is not."""
         return Rig.model_validate(camera) if isinstance(camera, dict) else camera
 
-    @field_validator("band", mode="before")
+    @field_validator("band", mode="wrap")
     @classmethod
-    def _split(cls, band: object) -> object:
-        return band.replace("−", "-").split(",") if isinstance(band, str) else band
-
-    @field_validator("band")
-    @classmethod
-    def _is_ordered(cls, band: tuple[float, float] | None) -> tuple[float, float] | None:
-        if band and not -90 <= band[0] < band[1] <= 90:
-            raise ValueError("expected LOW,HIGH in degrees with -90 <= LOW < HIGH <= 90, as in --band=-34,57")
-        return band
+    def _is_ordered_pair(cls, given: object, parse: ValidatorFunctionWrapHandler) -> object:
+        with suppress(ValidationError):
+            band = parse(given.replace("−", "-").split(",") if isinstance(given, str) else given)
+            if band is None or -90 <= band[0] < band[1] <= 90:
+                return band
+        raise ValueError("expected LOW,HIGH in degrees with -90 <= LOW < HIGH <= 90, as in --band=-34,57")
 
 
 def _stands_alone(view: View) -> View:

@@ -135,8 +135,13 @@ def _decode_jpeg(file: BinaryIO, upright: bool) -> np.ndarray:
 
 def as_bgr(array: object) -> np.ndarray:
     """Grey, BGR, BGRx or BGRA of 8 or 16 bits, as contiguous (H, W, 3) uint8 BGR."""
+    if array is None:
+        raise InputError("the frame is None, as cv2.imread gives for a path that it cannot read; expected an array")
     if not isinstance(array, np.ndarray):
-        raise InputError(f"the frame is a {type(array).__name__}; expected a numpy array, as cv2.imread gives")
+        raise InputError(
+            f"the frame is a {type(array).__name__}; expected a numpy array, as cv2.imread gives, or for a rig a dict "
+            "of them by camera name"
+        )
     channels = array.shape[2] if array.ndim == 3 else 1
     if array.ndim not in (2, 3) or channels not in (1, 3, 4) or not array.size or array.dtype.char not in "BH":
         raise InputError(f"the frame is {array.dtype} {array.shape}; expected uint8 (height, width, 3) in BGR order")

@@ -21,15 +21,20 @@ W = TypeVar("W", bound="Writer")
 _PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
+def require_writable(path: Path) -> None:
+    """Before any work: the path is unused, and can be made."""
+    require_unused(path)
+    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write {path}: {nearest} is not a folder that you can write to")
+
+
 class Writer:
     """Leaving the block finishes what was handed over, also after an error, so that no result is lost."""
 
     def __init__(self, path: str | Path) -> None:
         self.path, self._backlog = Path(path), Backlog()
-        require_unused(self.path)
-        nearest = next(folder for folder in (self.path, *self.path.absolute().parents) if folder.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(f"cannot write {path}: {nearest} is not a folder that you can write to")
+        require_writable(self.path)
 
     def __enter__(self: W) -> W:
         return self
@@ -57,6 +62,11 @@ def _write_new(path: Path, image: np.ndarray) -> None:
 
 class LabelWriter(Writer):
     """FOLDER/<frame>.png, or FOLDER/<camera>/<frame>.png for labels by camera."""
+
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        if self.path.suffix.lower() in (*VideoEncoder.SUFFIXES, *_PICTURE_SUFFIXES):
+            raise InputError(f"--labels {path} names a file; expected a folder, for one PNG of each frame")
 
     def write(self, frame: Frame, labels: np.ndarray | Mapping[str, np.ndarray]) -> None:
         with self._explained():

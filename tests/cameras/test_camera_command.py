@@ -46,6 +46,17 @@ def test_show_names(cli):
     assert "expected WxH" in cli("camera", "show", "raw", "--size", "400", code=2).err
 
 
+def test_preview_takes_the_frame_from_a_camera_file_or_asks_for_it(cli):
+    written("a.png", np.full((64, 128, 3), 90, np.uint8))
+    Path("roof.yaml").write_text("{calibration: equirect, size: [128, 64], source: a.png}")
+    cli("camera", "preview", "roof.yaml", "--pixels-per-degree=0.5")
+    assert np.median(cv2.imread("preview.png")) == 90
+    for camera in "equirect", EXAMPLES / "opencv_fisheye.yaml":
+        assert "no FRAME" in cli("camera", "preview", camera, code=2).err
+    assert "is the footage, not the camera" in cli("camera", "preview", "a.png", "roof.yaml", code=2).err
+    assert "not a folder that you can write to" in cli("camera", "fit", "a.png", "--out", "a.png/b.yaml", code=2).err
+
+
 def test_preview_draws_a_level_scene_and_overwrites_nothing(cli):
     scene = np.full((256, 512, 3), 90, np.uint8)
     scene[:128] = 220

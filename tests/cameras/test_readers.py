@@ -268,6 +268,7 @@ BAD = {
     "announces 4": samples.OCAMCALIB.replace("5 -2", "4 -2"),
     "did you mean 'pitch_deg'": samples.OWN + "pitch: 3",
     "either 'lens' or 'calibration'": "cameras: {a: {source: a.mp4}}",
+    "each under its name": "cameras: [{name: a, calibration: a.yaml}]",
     "cannot refer to a third": "calibration: file",
     "b has no position": f"cameras: {{a: {{{ONE}, left_m: 1}}, b: {{{ONE}}}}}",
     "only some cameras": f"cameras: {{a: {{{ONE}, left_m: 1}}, b: {{{ONE}, height_m: 1}}}}",

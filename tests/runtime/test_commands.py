@@ -20,6 +20,7 @@ def test_run_writes_labels_and_an_overlay(cli, panorama, tmp_path):
     printed = cli("run", panorama.bundle, panorama.images, "--labels", "ids", "--out", "o.mp4", "--backend", "cpu")
     assert "3 frames" in printed.out
     assert "back end: o" in printed.err
+    assert f"1 {edge_pano.Engine(panorama.bundle, 'cpu').classes.names[1]}," in printed.err
     for name in "0.png", "1.png", "2.png":
         assert (read(tmp_path / "ids" / name) == read(panorama.labels / name)).mean() > 0.95
     with av.open("o.mp4") as video:
@@ -91,6 +92,20 @@ def test_a_rigs_overlay_is_a_grid(cli, vehicle, tmp_path):
 def test_run_names_missing_input(cli, panorama):
     assert "nowhere is not a bundle" in cli("run", "nowhere", panorama.images, code=2).err
     assert "nothing.mp4" in cli("run", panorama.bundle, "nothing.mp4", code=2).err
+
+
+def test_run_explains_arguments_in_the_wrong_place(cli, panorama, tmp_path):
+    image = panorama.images / "0.png"
+    assert "BUNDLE comes first" in cli("run", image, panorama.bundle, code=2).err
+    assert "BUNDLE comes first" in cli("run", image, code=2).err
+    assert "--out FILE" in cli("run", panorama.bundle, image, "overlay.png", code=2).err
+    assert "expected a folder" in cli("run", panorama.bundle, image, "--labels", "ids.png", code=2).err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("band", [["-34", "57"], ["-34:57"], ["-34,57,90"], ["57,-34"], ["nan,57"]], ids=" ".join)
+def test_any_wrong_band_shows_a_right_one(cli, panorama, band):
+    assert "as in --band=-34,57" in cli("run", panorama.bundle, panorama.images, "--band", *band, code=2).err
 
 
 def test_a_rig_is_run_and_scored_by_camera(cli, vehicle, tmp_path):

@@ -104,9 +104,12 @@ class Document:
     def read(cls, path: Path) -> "Document":
         with path.open("rb") as file:
             content = file.read(MAX_TEXT_BYTES + 1)
+        text = content.decode(json.detect_encoding(content), "replace")  # a comment may be in any encoding
+        if "\0" in text:
+            raise ValueError("it is not text; a picture or a video is the footage, not the camera")
         if len(content) > MAX_TEXT_BYTES:
             raise ValueError(f"it is larger than {MAX_TEXT_BYTES >> 20} MB, the limit for a calibration")
-        document = cls(content.decode(json.detect_encoding(content), "replace"))  # a comment may be in any encoding
+        document = cls(text)
         if not document.lines:
             raise ValueError("it is empty")
         return document

@@ -63,6 +63,8 @@ def matches(document: Document) -> bool:
 
 def entries_of(document: Document) -> dict[str, Entry]:
     data = document.fields.data
+    if isinstance(data.get("cameras"), list):
+        raise ValueError("'cameras' is a list; expected each under its name, as in 'front: {calibration: front.yaml}'")
     return RigFile.model_validate(data).cameras if "cameras" in data else {"camera": Entry.model_validate(data)}
 
 
