@@ -1,6 +1,7 @@
 """What `eval` finds, and how it prints."""
 
 from collections.abc import Sequence
+from string import ascii_letters
 
 from edge_pano.common.values import Value
 
@@ -48,9 +49,10 @@ def tabulate(scores: Scores) -> str:
     for title, zones in scores.zones.items():
         blocks.append(f"{title}\n" + aligned([[f"  {zone}", f"{percent:5.1f}"] for zone, percent in zones.items()]))
     if len(scores.iou) <= MOST_COLUMNS:
-        rows = [["", *map(str, range(1, len(scores.iou) + 1)), "none"]]
-        for number, (name, row) in enumerate(scores.confusion_percent.items(), 1):
-            rows.append([f"{number:4} {name}", *(f"{percent:.0f}" if percent >= 0.5 else "." for percent in row)])
+        keys = ascii_letters[: len(scores.iou)]  # numbers would be taken for the class ids
+        rows = [["", *keys, "none"]]
+        for key, (name, row) in zip(keys, scores.confusion_percent.items(), strict=True):
+            rows.append([f"  {key} {name}", *(f"{percent:.0f}" if percent >= 0.5 else "." for percent in row)])
         blocks.append("percent of each true class (rows) by predicted class (columns)\n" + aligned(rows))
     return "\n\n".join(blocks)
 

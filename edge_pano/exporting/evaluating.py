@@ -66,7 +66,10 @@ def open_scored(setup: Setup, images: Paths, labels: str | Path | None) -> tuple
     if labels is None:
         if not isinstance(images, str | Path):
             raise InputError("several images came without labels; expected a folder of them, or one data set")
-        found = require_dataset(images)
+        try:
+            found = require_dataset(images)
+        except InputError as error:
+            raise InputError(f"no LABELS were given, and {error}") from None
         labels = found.layout.root
     elif isinstance(images, str | Path) and (masks := find_dataset(labels)) and masks.holds_masks:
         found = find_dataset(images)

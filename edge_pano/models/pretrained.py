@@ -31,7 +31,8 @@ def find_file(name: str | Path, file: str) -> Path | None:
     try:
         found = transformers.utils.cached_file(str(name), file, _raise_exceptions_for_missing_entries=file == CONFIG)
     except LOAD_ERRORS as error:
-        raise failure(name, error) from None
+        reason = error if Path(name).is_dir() else f"no such file or folder is here, and the hub gave none ({error})"
+        raise failure(name, reason) from None
     return Path(found) if found else None
 
 

@@ -212,9 +212,10 @@ def test_scales_may_come_in_either_order(job):
 
 
 def test_a_finished_run_is_never_overwritten(job, cli):
-    first, second = (cli("adapt", "--config", config_file(job)).out.strip() for _ in range(2))
-    assert (first, second) == ("runs/images", "runs/images-2")
-    assert "finished run" in cli("adapt", "--config", "job.yaml", "--out", first, code=2).err
+    first, second = (cli("adapt", "--config", config_file(job)) for _ in range(2))
+    assert (first.out, second.out) == ("runs/images\n", "runs/images-2\n")
+    assert "runs/images has finished on the same" in second.err
+    assert "finished run" in cli("adapt", "--config", "job.yaml", "--out", "runs/images", code=2).err
 
 
 @pytest.mark.parametrize("message", ["out of GPU memory", "out of memory"])

@@ -136,7 +136,7 @@ def test_the_page_shows_the_worst_frames_and_keeps_names_as_text(cli):
     model = colour_model(".", CLASSES.names)
     command = "eval", model, "set/images", "set/labels", "--camera", "raw", "--report", "out/page.html"
     printed = cli(*command).out
-    assert "mIoU beyond a distance" in printed and "boundary mIoU" in printed and "   3 <b>sky" in printed
+    assert "mIoU beyond a distance" in printed and "boundary mIoU" in printed and "  c <b>sky" in printed
     page = Path("out/page.html").read_text()
     assert [part.split()[0] for part in page.split("<h3>")[1:]] == [f"&lt;i&gt;{number}" for number in range(13, 1, -1)]
     assert page.count("data:image/jpeg") == 36 and "<b>sky" not in page

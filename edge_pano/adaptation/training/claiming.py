@@ -68,16 +68,19 @@ def _default_folder(data: Path, wanted: RunManifest) -> Path:
     runs = (Run(Path("runs", name if number == 1 else f"{name}-{number}")) for number in count(1))
 
     def resumable(run: Run) -> bool:
-        if not (run.exists and run.work.exists()):
+        if not run.exists:
             return False
         try:
             stored = run.read()
         except InputError as error:
             log.warning("passing over %s: %s", run.folder, error)
             return False
-        if stored.status == "unfinished" and (changed := _differences(stored, wanted)):
+        finished, changed = stored.status != "unfinished", _differences(stored, wanted)
+        if finished and (stored.settings, stored.inputs) == (wanted.settings, wanted.inputs):
+            log.info("%s has finished on the same footage and model; this starts another run", run.folder)
+        elif changed and not finished:
             log.info("passing over the unfinished %s, which differs in: %s", run.folder, ", ".join(changed))
-        return stored.status == "unfinished" and not changed
+        return not (finished or changed)
 
     return next(run.folder for run in runs if _is_vacant(run.folder) or resumable(run))
 
