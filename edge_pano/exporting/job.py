@@ -8,7 +8,7 @@ import numpy as np
 from onnx import ModelProto
 
 from edge_pano.common.console import log
-from edge_pano.common.values import Config
+from edge_pano.common.values import Config, printable
 from edge_pano.exporting.checking import Checked, Checker
 from edge_pano.exporting.lowering import lower
 from edge_pano.exporting.material import Canvas, Material, gather_material, rendered_street
@@ -55,7 +55,7 @@ def export(
     folder = settings.out or unused_name(Path("engines", name))
     require_unused(folder)
     run = Run(model).read_finished() if Run(model).exists else None
-    origin = {"model": name, "status": run.status if run else "unadapted", "student": run and run.student}
+    origin = {"model": printable(name), "status": run.status if run else "unadapted", "student": run and run.student}
     if origin["status"] == "kept-source":
         log.warning("the run %s failed its checks and KEPT THE SOURCE WEIGHTS: this bundle is NOT adapted", model)
 

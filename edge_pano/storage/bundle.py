@@ -1,6 +1,7 @@
 """A bundle: the folder that `export` writes. Its layout is in docs/export.md."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -97,7 +98,8 @@ class Bundle:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
         if not is_bundle(folder) and Run(folder).exists:
-            raise InputError(f"{folder} is a run, not a bundle; make one of it with `edge-pano export {folder}`")
+            command = shlex.join(["edge-pano", "export", str(folder)])
+            raise InputError(f"{folder} is a run, not a bundle; make one of it with `{command}`")
         self.manifest = read_manifest(self.folder / MANIFEST, BundleManifest, "bundle")
         for name, digest in self.manifest.files.items():
             digest.verify(self.folder / name, "bundle")

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -311,8 +312,16 @@ def test_a_slots_pointer_is_checked(cli, slot, changes):
     assert_refused_by_all(cli, "serving.json")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")
+def test_a_manifest_holds_a_models_name_that_is_not_text():
+    (model := Path(os.fsdecode(b"caf\xe9.onnx"))).write_bytes((WHOLE / "fp32.onnx").read_bytes())
+    Path(f"{model}.yaml").write_text(f"{{normalisation: 0..255, channels: bgr, classes: {list('abcdefghi')}}}")
+    edge_pano.export(model, precision="fp32", size=(128, 64), pixels_per_degree=0.4, out="new")
+    assert Bundle("new").manifest.model == r"caf\udce9"
+
+
 def test_a_run_is_told_from_a_bundle(cli):
-    assert "edge-pano export run" in cli("run", copy_of("run"), FRAMES, code=2).err
+    assert "`edge-pano export 'my run'`" in cli("run", copy_of("run", "my run"), FRAMES, code=2).err
 
 
 @pytest.mark.parametrize("noted", [b"deleted", b"\xff\0"])
