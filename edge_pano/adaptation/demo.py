@@ -32,10 +32,10 @@ from edge_pano.models.segmenter import Description
 from edge_pano.runtime.engine import Engine
 from edge_pano.storage.files import require_unused
 
-PIXELS_PER_DEGREE, BAND = 2.5, (-32, 44)
+PIXELS_PER_DEGREE, BAND = 1.5, (-32, 44)
 PHOTO_SIZE, PHOTO_FOV_DEG = (160, 128), (30, 42)  # like real photos, they show more detail than the panorama
 PANORAMA = Rig(cameras=(Mounted(lens=Equirect(size=(1536, 768))),))
-HAZE = 0.6  # the panoramic camera's own look, which the photos lack
+HAZE = 0.3  # the panoramic camera's own look, which the photos lack
 # For each minute: how many pictures of each kind to render.
 PHOTOS, FOOTAGE, IMAGES = 200, 8, 4
 TRAINING_SHARE, ADAPTING_SHARE = 0.35, 0.35
@@ -108,10 +108,10 @@ def run_demo(out: Path, minutes: float = 3) -> DemoResult:
     _render_panoramas(footage, None, range(10_000, 10_003 + round(FOOTAGE * minutes)))
     _render_panoramas(images, labels, range(20_000, 20_001 + round(IMAGES * minutes)))
     log.info("3/5 Adapting the model to that camera, without labels")
-    # This small model copes with few scales, so the teacher zooms in only a little.
-    looks = [{"scale": 1}, {"scale": 1.1, "flip": True}, {"scale": 1.2}, {"scale": 1.3, "flip": True}]
-    teacher = {"foundation": None, "looks": looks}
-    distill = {"crop": 160, "scales": (0.9, 1.1), "learning_rate": 1e-3, "frozen_share": 0, "teacher": teacher}
+    # Things are smaller in the cheap view than in the photos, so the teacher zooms in until the model knows them.
+    looks = [{"scale": 1.4}, {"scale": 1.5, "flip": True}, {"scale": 1.7}, {"scale": 2, "flip": True}]
+    crops = {"crop": 96, "batch_size": 16, "scales": (0.9, 1.1)}
+    distill = crops | {"learning_rate": 1e-3, "frozen_share": 0, "teacher": {"foundation": None, "looks": looks}}
     run = adapt(footage, model=model, out=out / "run", minutes=ADAPTING_SHARE * minutes, distill=distill, **view)
     log.info("4/5 Exporting it in INT8")
     bundle = export(run, precision="int8", out=out / "bundle")
