@@ -9,7 +9,6 @@ from edge_pano.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite started in the background ignores it
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -26,6 +25,12 @@ def _own_state(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _pythons_own_ctrl_c():
+    """A suite started in the background ignores it, and a native library may have set a handler of its own."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -299,7 +299,14 @@ def test_a_tensorrt_for_a_newer_cuda_than_the_drivers_stops_the_run(standin, bun
         segment(bundle, scene[0])
 
 
-def test_ctrl_c_stops_the_build_and_tries_no_other(standin, bundle, scene):
+def test_ctrl_c_stops_the_build_and_tries_no_other(standin, bundle, scene, request):
+    if not os.environ.get("TEST_RUNS_ALONE"):  # a real signal must not meet what other tests' native libraries left
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", request.node.nodeid]
+        alone = os.environ | {"TEST_RUNS_ALONE": "1"}
+        done = subprocess.run(command, cwd=request.config.rootpath, env=alone, capture_output=True, text=True)
+        assert "1 passed" in done.stdout, done.stdout + done.stderr
+        return
+
     def interrupt(monitor):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         deadline = time.monotonic() + 30
